@@ -1,0 +1,40 @@
+"""Benchmark optimizers on generalized-smooth problems."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from gsbench.core.oracle import Oracle as Oracle
+    from gsbench.core.problem import Data as Data
+    from gsbench.core.rule import Move as Move
+    from gsbench.core.rule import Rule as Rule
+    from gsbench.core.span import Span as Span
+    from gsbench.core.vector import Vector as Vector
+    from gsbench.problems.network import NetworkProblem as NetworkProblem
+    from gsbench.problems.tensor import TensorProblem as TensorProblem
+    from gsbench.results.collection import load as load
+    from gsbench.studies.run import run as run
+
+# Names load on first use: torch takes seconds to import, and reading results does not need it.
+_HOMES = {
+    "Data": "core.problem",
+    "Move": "core.rule",
+    "NetworkProblem": "problems.network",
+    "Oracle": "core.oracle",
+    "Rule": "core.rule",
+    "Span": "core.span",
+    "TensorProblem": "problems.tensor",
+    "Vector": "core.vector",
+    "load": "results.collection",
+    "run": "studies.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "optim":
+        return import_module("gsbench.optim")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gsbench' has no attribute {name!r}")
+    return getattr(import_module(f"gsbench.{_HOMES[name]}"), name)

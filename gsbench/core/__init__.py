@@ -1,0 +1,1 @@
+"""What rules and problems build on."""

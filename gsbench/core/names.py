@@ -1,0 +1,10 @@
+"""Names as people type them."""
+
+import re
+
+UNITS = ("samples", "gradients", "steps", "epochs", "seconds")
+
+
+def spelling(name: str) -> str:
+    """`IAN-SGD`, `ian_sgd` and `IANSGD` are one name."""
+    return re.sub(r"[-_\s]", "", name).lower()

@@ -1,0 +1,70 @@
+"""The one ℓ2 norm behind every rule: over all parameters together, and safe at extreme scales."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.linalg import vector_norm
+
+# Short enough that a float32 sum of squares keeps seven digits.
+_BLOCK = 256
+# Below these norms, squares that underflowed could matter.
+_SMALLEST_TRUSTED = {torch.float32: 1e-12, torch.float64: 1e-140}
+
+
+def global_norm(parts: Sequence[Tensor], lanes: bool = False) -> Tensor:
+    """The norm of all `parts` together; with `lanes`, one per lane of a `[..., dim]` tensor."""
+    dtype = torch.promote_types(parts[0].dtype, torch.float32)
+    if not parts[0].is_cpu or parts[0].dtype != dtype:
+        # Checking the range would make the host wait for the device, so take the safe way at once.
+        return _wide_norm(parts, lanes).to(dtype)
+    quick = _lane_norm(parts[0]) if lanes else _list_norm(parts)
+    floor = _SMALLEST_TRUSTED[dtype]
+    # A NaN norm comes only from a NaN entry, so it is already right.
+    low, high = quick.nan_to_num(1.0, math.inf).aminmax()
+    if low.item() > floor and high.item() < math.inf:
+        return quick
+    return torch.where((quick > floor) & quick.isfinite(), quick, _wide_norm(parts, lanes).to(dtype))
+
+
+def _shortened(rows: Tensor) -> list[Tensor]:
+    """Fewer entries with the same norm along the last axis: block norms, and what is left over."""
+    whole = rows.shape[-1] // _BLOCK * _BLOCK
+    blocks = vector_norm(rows[..., :whole].unflatten(-1, (-1, _BLOCK)), dim=-1)
+    return [blocks] if whole == rows.shape[-1] else [blocks, rows[..., whole:]]
+
+
+def _lane_norm(rows: Tensor) -> Tensor:
+    while rows.shape[-1] > _BLOCK:
+        rows = torch.cat(_shortened(rows), -1)
+    result: Tensor = vector_norm(rows, dim=-1, keepdim=True)
+    return result
+
+
+def _list_norm(parts: Sequence[Tensor]) -> Tensor:
+    pieces: list[Tensor] = []
+    for part in parts:
+        channels_last = part.ndim == 4 and not part.is_contiguous()
+        flat = (part.permute(0, 2, 3, 1) if channels_last else part).reshape(-1)
+        pieces += _shortened(flat) if flat.shape[0] > 16 * _BLOCK else [flat]
+    return _lane_norm(torch.cat(pieces))[0]
+
+
+def _fused_norm(parts: Sequence[Tensor], lanes: bool, order: float) -> Tensor:
+    result: Tensor
+    if lanes:
+        result = vector_norm(parts[0], order, dim=-1, keepdim=True, dtype=torch.float64)
+    else:
+        norms = torch._foreach_norm([part for part in parts if part.numel()], order, torch.float64)
+        result = vector_norm(torch.stack(norms), order)
+    return result
+
+
+def _wide_norm(parts: Sequence[Tensor], lanes: bool) -> Tensor:
+    """float64 holds the square of any float32; float64 entries are divided by the largest first."""
+    if parts[0].dtype != torch.float64:
+        return _fused_norm(parts, lanes, 2)
+    limits = torch.finfo(torch.float64)
+    largest = _fused_norm(parts, lanes, math.inf).clamp(limits.tiny, limits.max)
+    return largest * _fused_norm([part / largest for part in parts], lanes, 2)
