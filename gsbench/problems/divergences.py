@@ -1,0 +1,88 @@
+"""DRO's divergences: the conjugate φ*, its derivative, and the η that minimises the dual."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Divergence(Protocol):
+    def conjugate(self, t: Tensor) -> Tensor: ...
+
+    def weights(self, t: Tensor) -> Tensor:
+        """The derivative of φ*: how much each sample counts."""
+
+    def best_shift(self, t: Tensor) -> Tensor:
+        """The s that minimises mean φ*(t − s) + s along the last axis; there the weights average 1."""
+
+
+def _descending(values: Tensor) -> Tensor:
+    if values.is_cpu:  # NumPy's vectorized sort is over ten times faster than torch's.
+        return torch.from_numpy(np.sort(values.neg().numpy())).neg_()
+    return values.sort(descending=True).values
+
+
+class ChiSquared:
+    """φ*(t) = ¼(t + 2)₊² − 1"""
+
+    def conjugate(self, t: Tensor) -> Tensor:
+        return (t + 2).clamp_min(0).square() / 4 - 1
+
+    def weights(self, t: Tensor) -> Tensor:
+        return (t + 2).clamp_min_(0).mul_(0.5)
+
+    def best_shift(self, t: Tensor) -> Tensor:
+        # Σ(t − θ)₊ = 2n at θ = s − 2. Each guess "the k largest count" gives a lower bound on θ.
+        count = t.shape[-1]
+        ranks = torch.arange(1, count + 1, dtype=t.dtype, device=t.device)
+        return _descending(t).cumsum_(-1).sub_(2 * count).div_(ranks).amax(-1, keepdim=True) + 2
+
+
+class KullbackLeibler:
+    """φ*(t) = eᵗ − 1"""
+
+    def conjugate(self, t: Tensor) -> Tensor:
+        return t.expm1()
+
+    def weights(self, t: Tensor) -> Tensor:
+        return t.exp()
+
+    def best_shift(self, t: Tensor) -> Tensor:
+        return t.logsumexp(-1, keepdim=True) - math.log(t.shape[-1])
+
+
+@dataclass(frozen=True)
+class SmoothedCVaR:
+    """φ*(t) = ln(1 − level + level·eᵗ) / level (Jin, Zhang, Wang and Wang, 2021)."""
+
+    level: float
+
+    def _log_odds(self, t: Tensor) -> Tensor:
+        return t + math.log(self.level / (1 - self.level))
+
+    def conjugate(self, t: Tensor) -> Tensor:
+        return (math.log1p(-self.level) - torch.nn.functional.logsigmoid(-self._log_odds(t))) / self.level
+
+    def weights(self, t: Tensor) -> Tensor:
+        return self._log_odds(t).sigmoid_().div_(self.level)
+
+    def best_shift(self, t: Tensor) -> Tensor:
+        """No closed form: Newton's method from the CVaR quantile, kept inside a bracket."""
+        ordered = _descending(t)
+        high, low = ordered[..., :1], ordered[..., -1:]
+        shift = self._log_odds(ordered[..., int(self.level * t.shape[-1])].unsqueeze(-1)).clamp(low, high)
+        tolerance = 64 * torch.finfo(t.dtype).eps
+        for _ in range(100):
+            weights = self.weights(t - shift)
+            excess = weights.mean(-1, keepdim=True) - 1
+            low, high = torch.where(excess > 0, shift, low), torch.where(excess < 0, shift, high)
+            unsettled = (excess.abs() > tolerance) & (high - low > tolerance * shift.abs())
+            if not t.is_meta and not unsettled.any():
+                break
+            newton = shift + excess / (weights * (1 - self.level * weights)).mean(-1, keepdim=True)
+            inside = torch.where((newton > low) & (newton < high), newton, (low + high) / 2)
+            shift = torch.where(unsettled, inside, shift)
+        return shift

@@ -1,0 +1,116 @@
+"""Distributionally robust regression, in its dual form."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from gsbench.core.problem import Data, Instance, Placement
+from gsbench.core.settings import NonNegative, Positive
+from gsbench.core.vector import Vector
+from gsbench.data.table import Table
+from gsbench.problems.divergences import ChiSquared, Divergence, KullbackLeibler, SmoothedCVaR
+from gsbench.problems.lanes import Arrays, ClosedFormInstance, row_norms
+from gsbench.problems.products import times_transposed
+from gsbench.problems.splits import held_out
+from gsbench.problems.tabular import TableProblem
+
+_PAPER_HELD_OUT_ROWS = 100
+
+
+class DRO(TableProblem):
+    """Distributionally robust regression: the loss is penalty·mean φ*((ℓ − η)/penalty) + η.
+
+    ℓ = ½(y − x·w)² + regularization·Σ ln(1 + |w_j|). The parameters are w and then η; the objective
+    is Ψ(w), the loss at the best η. A CSV file with no `target` is read as the paper's table.
+    Yang et al., TMLR 2025, arXiv:2410.14054, eq. 22, where λ is penalty.
+    """
+
+    data: Literal["synthetic"] | Path = Path("life_expectancy")
+    divergence: Literal["chi2", "kl", "cvar"] = "chi2"
+    penalty: Positive = 0.01
+    regularization: NonNegative = 0.1
+    cvar_level: Annotated[float, Field(gt=0, lt=1)] = 0.1
+
+    def start(self, rng: np.random.Generator, features: int) -> np.ndarray:
+        return np.append(rng.standard_normal(features), 0.1)
+
+    @cached_property
+    def _paper_table(self) -> Table | None:
+        if self.data == "synthetic" or self.target or self.data.suffix.lower() != ".csv":
+            return None
+        from gsbench.data.life_expectancy import paper_table
+
+        return paper_table(self.data)
+
+    def build(self, rng: np.random.Generator) -> Data:
+        if (table := self._paper_table) is None:
+            return super().build(rng)
+        noisy = table.targets + rng.standard_normal(len(table.targets))
+        share = self.validation or _PAPER_HELD_OUT_ROWS / len(noisy)
+        train, validation = held_out((table.features, noisy), share, shuffle=False)
+        return Data(train, self.start(rng, table.features.shape[1]), validation)
+
+    def instance(self, seeds: Sequence[int], placement: Placement) -> Instance:
+        return DROInstance(self, seeds, placement)
+
+
+class DROInstance(ClosedFormInstance):
+    def __init__(self, problem: DRO, seeds: Sequence[int], placement: Placement) -> None:
+        super().__init__(seeds, placement, [problem.data_for(seed) for seed in seeds])
+        self._penalty, self._regularization = problem.penalty, problem.regularization
+        divergences: dict[str, Divergence] = {
+            "chi2": ChiSquared(),
+            "kl": KullbackLeibler(),
+            "cvar": SmoothedCVaR(problem.cvar_level),
+        }
+        self._divergence = divergences[problem.divergence]
+        self.metrics += ("validation_loss",) * bool(self.validation)
+
+    def _scaled_excess(self, points: Tensor, errors: Tensor) -> Tensor:
+        """t = (ℓ − η)/λ for every sample."""
+        shift = self._regularization * points[..., :-1].abs().log1p().sum(-1, keepdim=True) - points[..., -1:]
+        return torch.addcmul(shift / self._penalty, errors, errors, value=0.5 / self._penalty)
+
+    def _dual(self, t: Tensor, eta: Tensor) -> Tensor:
+        return self._penalty * self._divergence.conjugate(t).mean(-1, keepdim=True) + eta
+
+    def _gradient(self, points: Tensor, errors: Tensor, t: Tensor, x: Tensor) -> Tensor:
+        w, weights = points[..., :-1], self._divergence.weights(t)
+        mass = weights.mean(-1, keepdim=True)
+        fit = (weights.mul_(errors) @ x).div_(x.shape[-2])
+        return torch.cat(
+            [fit.addcmul_(mass, w.sign() / (1 + w.abs()), value=self._regularization), 1 - mass], -1
+        )
+
+    def _errors(self, w: Vector, batch: Arrays) -> Tensor:
+        return torch.baddbmm(batch[1].unsqueeze(1), w.parts[0][..., :-1], batch[0].mT, beta=-1)
+
+    def loss(self, w: Vector, batch: Arrays) -> Tensor:
+        return self._dual(self._scaled_excess(w.parts[0], self._errors(w, batch)), w.parts[0][..., -1:])
+
+    def gradient(self, w: Vector, batch: Arrays, main: bool = False) -> Vector:
+        points, errors = w.parts[0], self._errors(w, batch)
+        return Vector([self._gradient(points, errors, self._scaled_excess(points, errors), batch[0])], True)
+
+    def measure(self, seed: int, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
+        x, y = (array[seed] for array in self.train)
+        w = points[:, :-1].contiguous()
+        errors = times_transposed(w, x).sub_(y)
+        # Ψ does not depend on η; leaving it out keeps a runaway η from costing digits.
+        t = self._scaled_excess(torch.nn.functional.pad(w, (0, 1)), errors)
+        shift = self._divergence.best_shift(t)
+        values = {"objective": self._dual(t - shift, self._penalty * shift)[:, 0]}
+        if "grad_norm" in metrics:
+            values["grad_norm"] = row_norms(
+                self._gradient(points, errors, t - points[:, -1:] / self._penalty, x)
+            )
+        if "validation_loss" in metrics:
+            x, y = (array[seed] for array in self.validation)
+            values["validation_loss"] = (w @ x.mT - y).square().mean(-1) / 2
+        return values
