@@ -1,0 +1,1 @@
+"""The oracle, the training loop and the workers that run it."""

@@ -1,0 +1,105 @@
+"""Runs jobs in this process or in local workers, and yields each result as it finishes."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from functools import partial
+from typing import Any
+
+import torch
+
+from gsbench.core.errors import ExecutionError
+from gsbench.engine.machine import cores, keep_freed_memory
+from gsbench.engine.runner import Job, run_job
+
+# Told a job, the share of it that is done, and the seconds that all of it should take.
+JobObserver = Callable[[Job, float, float], None]
+
+# Below these totals, starting workers costs more than it saves.
+_SECONDS_WORTH_FORKING = 0.1
+_SECONDS_WORTH_SPAWNING = 15.0
+_RESTARTS = 2
+
+
+def _start_worker(parent: int) -> None:
+    """The parent alone answers Ctrl-C, and a worker must not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.dup2(2, 1)  # What a plug-in prints must not mix with the results.
+    torch.set_num_threads(1)
+    keep_freed_memory()
+
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+def _can_fork(jobs: Sequence[Job]) -> bool:
+    """A fork saves importing torch again, but OpenMP's and CUDA's threads do not survive it."""
+    single_threaded = all(job.chunk.threads == 1 and job.chunk.task.device == "cpu" for job in jobs)
+    return sys.platform == "linux" and single_threaded and not torch.cuda.device_count()
+
+
+def _slots(jobs: Sequence[Job], devices: Sequence[str], requested: int | None) -> list[str]:
+    """The device of each worker."""
+    if any(job.chunk.task.timed for job in jobs):
+        return [devices[0]]
+    on_cpu = devices[0] == "cpu"
+    room = max(1, cores() // max(job.chunk.threads or cores() for job in jobs)) if on_cpu else cores()
+    if requested is None:
+        worthwhile = _SECONDS_WORTH_FORKING if _can_fork(jobs) else _SECONDS_WORTH_SPAWNING
+        pays = sum(job.chunk.rough_seconds for job in jobs) > worthwhile
+        requested = (room if on_cpu else len(devices)) if pays else 1
+    return [devices[index % len(devices)] for index in range(min(requested, room, len(jobs)))]
+
+
+def _pool(jobs: Sequence[Job], workers: int) -> Any:
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    context = multiprocessing.get_context("fork") if _can_fork(jobs) else None
+    return ProcessPoolExecutor(workers, context=context, initializer=_start_worker, initargs=(os.getpid(),))
+
+
+def run_locally(
+    jobs: Sequence[Job], devices: Sequence[str], requested: int | None, observer: JobObserver
+) -> Iterator[tuple[Job, bytes]]:
+    slots = _slots(jobs, devices, requested)
+    if len(slots) == 1:
+        yield from ((job, run_job(job, slots[0], partial(observer, job))) for job in jobs)
+        return
+    waiting = deque(jobs)
+    for _ in range(1 + _RESTARTS):
+        pool = _pool(jobs, len(slots))
+        # On CPUs a second job per worker waits in the queue, so that none idles while a result is stored.
+        free = slots * (2 if slots[0] == "cpu" else 1)
+        running: dict[Future[bytes], tuple[Job, str]] = {}
+        try:
+            while waiting or running:
+                while waiting and free:
+                    future = pool.submit(run_job, waiting[0], free[-1])
+                    running[future] = (waiting.popleft(), free.pop())
+                for future in sorted(
+                    wait(running, return_when=FIRST_COMPLETED).done, key=lambda f: bool(f.exception())
+                ):
+                    content = future.result()
+                    job, device = running.pop(future)
+                    free.append(device)
+                    yield job, content
+            return
+        except BrokenExecutor:
+            waiting.extendleft(job for job, _ in running.values())
+        finally:
+            pool.shutdown(kill_workers=bool(running))
+    raise ExecutionError(
+        "workers keep dying, most often for lack of memory. What was finished is kept; run the same "
+        "command with --jobs 1 to go on."
+    )

@@ -1,0 +1,132 @@
+"""Reads YAML into mappings that remember where each key was written.
+
+Scalars stay text: the field that receives one decides whether it is a number, so `1e-3` is never a
+string and the label `no` is never False.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from gsbench.core.errors import InputError
+from gsbench.core.settings import COMMA_ADVICE
+from gsbench.data.files import read_text
+
+LARGEST_FILE = 1_000_000
+MOST_VALUES = 500_000
+DEEPEST = 30
+
+
+class Origin(NamedTuple):
+    place: str
+    """File and line, or the option, for messages."""
+    folder: Path
+    """What a path written there is relative to."""
+
+
+class Block(dict[str, Any]):
+    def __init__(self, origin: Origin) -> None:
+        super().__init__()
+        self.origin = origin
+        self.origins: dict[str, Origin] = {}
+
+    def put(self, key: str, value: Any, origin: Origin) -> None:
+        self[key], self.origins[key] = value, origin
+
+    def origin_of(self, key: str) -> Origin:
+        return self.origins.get(key, self.origin)
+
+    def without(self, *keys: str) -> "Block":
+        rest = Block(self.origin)
+        for key, value in self.items():
+            if key not in keys:
+                rest.put(key, value, self.origin_of(key))
+        return rest
+
+
+def from_python(value: Any, origin: Origin) -> Any:
+    if isinstance(value, Mapping):
+        block = Block(origin)
+        for key, item in value.items():
+            block.put(str(key), from_python(item, origin), origin)
+        return block
+    if isinstance(value, list | tuple | range):
+        return [from_python(item, origin) for item in value]
+    return str(value) if isinstance(value, Path) else value
+
+
+class _Reader:
+    def __init__(self, origin: Origin, numbered: bool) -> None:
+        self._origin, self._numbered, self._values = origin, numbered, 0
+
+    def at(self, mark: Any) -> Origin:
+        if not self._numbered or mark is None:
+            return self._origin
+        return self._origin._replace(place=f"{self._origin.place}, line {mark.line + 1}")
+
+    def read(self, node: yaml.Node, depth: int = 0) -> Any:
+        self._values += 1
+        if self._values > MOST_VALUES or depth > DEEPEST:
+            raise InputError(
+                f"{self._origin.place}: expands to over {MOST_VALUES:,} values or {DEEPEST} levels. "
+                "Look for aliases that repeat or contain one another."
+            )
+        if node.tag not in yaml.SafeLoader.yaml_constructors and not node.tag.endswith((":value", ":merge")):
+            raise InputError(
+                f"{self.at(node.start_mark).place}: the tag {node.tag} is not allowed; remove it."
+            )
+        if isinstance(node, yaml.MappingNode):
+            return self._block(node, depth)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.read(item, depth + 1) for item in node.value]
+        return None if node.tag.endswith(":null") else node.value
+
+    def _block(self, node: yaml.MappingNode, depth: int) -> Block:
+        block, written = Block(self.at(node.start_mark)), set()
+        for key_node, value_node in node.value:
+            origin, value = self.at(key_node.start_mark), self.read(value_node, depth + 1)
+            if not isinstance(key := key_node.value, str):
+                raise InputError(f"{origin.place}: a key must be plain text.")
+            if key in written:
+                raise InputError(f"{origin.place}: the key '{key}' appears twice. Keep one.")
+            if key[:1].isdigit() and value is None:
+                raise InputError(f"{origin.place}: a comma splits the number before '{key}'; {COMMA_ADVICE}.")
+            if ":" in key and value is None:
+                raise InputError(f"{origin.place}: put a space after the colon in '{key}'.")
+            written.add(key)
+            if key != "<<":
+                block.put(key, value, origin)
+                continue
+            for merged in value if isinstance(value, list) else [value]:
+                if not isinstance(merged, Block):
+                    raise InputError(f"{origin.place}: `<<` needs a mapping to merge.")
+                for name in (name for name in merged if name not in block):
+                    block.put(name, merged[name], merged.origin_of(name))
+        return block
+
+
+def parse(text: str, origin: Origin, numbered: bool = True) -> Any:
+    reader = _Reader(origin, numbered)
+    try:
+        node = yaml.compose(text, yaml.SafeLoader)
+    except RecursionError:
+        raise InputError(f"{origin.place}: is nested over {DEEPEST} levels deep.") from None
+    except yaml.MarkedYAMLError as error:
+        cause = f"{error.context or 'invalid YAML'}: {error.problem}"
+        if "'\\t'" in cause:
+            cause = "YAML does not allow tabs here; use spaces"
+        raise InputError(f"{reader.at(error.problem_mark).place}: {cause}.") from None
+    except (yaml.YAMLError, ValueError):
+        raise InputError(f"{origin.place}: holds control characters. Save it again as UTF-8 text.") from None
+    return None if node is None else reader.read(node)
+
+
+def read_document(path: Path) -> Block:
+    if path.stat().st_size > LARGEST_FILE:
+        raise InputError(f"{path}: a recipe may hold {LARGEST_FILE:,} bytes at most. Is this the right file?")
+    document = parse(read_text(path), Origin(str(path), path.resolve().parent))
+    if not isinstance(document, Block):
+        raise InputError(f"{path}: a recipe is a mapping with `problem`, `budget` and `optimizers`.")
+    return document

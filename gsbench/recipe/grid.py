@@ -1,0 +1,125 @@
+"""An optimizer's entry in a recipe, and the grid of settings that it stands for."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from gsbench.core.errors import InputError, suggest
+from gsbench.core.rule import Rule
+from gsbench.recipe.document import Block
+from gsbench.recipe.messages import complaint, validated
+from gsbench.recipe.overlay import label_of
+from gsbench.recipe.prescribed import with_theory
+from gsbench.recipe.registry import Component, Kind, resolve
+from gsbench.recipe.schema import Range
+from gsbench.recipe.specs import Setting
+
+_ENTRY_KEYS = ("name", "label", "zip")
+
+
+def resolve_block(kind: Kind, block: Block, subject: str) -> tuple[Component, Any]:
+    if not isinstance(block.get("name"), str):
+        raise complaint(block, "name", subject, "is missing; `gsbench list` shows the names")
+    try:
+        return resolve(kind, block["name"], block.origin_of("name").folder)
+    except InputError as error:
+        raise complaint(block, "name", subject, str(error)) from None
+
+
+def is_range(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value.keys() & {"log", "linear", "count"})
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str
+    component: Component
+    rule: type[Rule]
+    block: Block
+    subject: str
+
+    @classmethod
+    def read(cls, block: Block, subject: str | None = None) -> "Entry":
+        label = label_of(block)
+        if isinstance(block.get("label"), list | dict) or not (label.strip() and label.isprintable()):
+            raise complaint(block, "label", "optimizers", "must be one line of text; put it in quotes")
+        component, rule = resolve_block("optimizers", block, subject or "optimizers")
+        return cls(label, component, rule, block, subject or f"optimizers.{label}")
+
+    def _axis(self, key: str) -> list[Any] | Range | None:
+        value = self.block[key]
+        if is_range(value):
+            span = validated(Range, value, value, f"{self.subject}.{key}")
+            if span.count is None:
+                raise complaint(self.block, key, self.subject, "a range needs its `count`")
+            return span
+        if value == []:
+            raise complaint(self.block, key, self.subject, "is an empty list; give at least one value")
+        if not isinstance(value, list) or (self.rule.takes_tuple(key) and not isinstance(value[0], list)):
+            return None
+        return value
+
+    def _axes(self, skipped: frozenset[str]) -> list[dict[str, list[Any] | Range]]:
+        """Groups of keys that vary together. The groups are crossed."""
+        axes = {
+            key: axis for key in self.block.without(*_ENTRY_KEYS) if (axis := self._axis(key)) is not None
+        }
+        zipped = self.block.get("zip") or []
+        zipped = [str(key) for key in zipped] if isinstance(zipped, list) else [str(zipped)]
+        for key in zipped:
+            if key not in axes:
+                raise complaint(
+                    self.block, "zip", self.subject, f"'{key}' is not a list here. {suggest(key, axes)}"
+                )
+        if len({_length(axes[key]) for key in zipped}) > 1:
+            raise complaint(self.block, "zip", self.subject, "the lists must have the same length")
+        groups = [zipped, *([key] for key in axes if key not in zipped)]
+        return list(
+            filter(None, ({key: axes[key] for key in group if key not in skipped} for group in groups))
+        )
+
+    def count(self, skipped: frozenset[str] = frozenset()) -> int:
+        return math.prod(_length(next(iter(group.values()))) for group in self._axes(skipped))
+
+    def combinations(self, skipped: frozenset[str] = frozenset()) -> Iterator[dict[str, Any]]:
+        """Each point of the grid, without the `skipped` keys."""
+        fixed = {
+            key: value
+            for key, value in self.block.without(*_ENTRY_KEYS, *skipped).items()
+            if value is not None
+        }
+        choices = [
+            [
+                dict(zip(group, values, strict=True))
+                for values in zip(*map(_values, group.values()), strict=True)
+            ]
+            for group in self._axes(skipped)
+        ]
+        for picks in product(*choices):
+            yield fixed | {key: value for pick in picks for key, value in pick.items()}
+
+    def build(self, values: dict[str, Any]) -> Rule:
+        try:
+            values = with_theory(self.rule, values)
+        except ValueError as error:
+            raise complaint(self.block, "", self.subject, str(error)) from None
+        except ArithmeticError:
+            raise complaint(
+                self.block, "lr", self.subject, "these constants give no finite settings"
+            ) from None
+        return validated(self.rule, values, self.block, self.subject, _ENTRY_KEYS)
+
+    def setting(self, values: dict[str, Any], batch_norm: bool = False) -> Setting:
+        rule = self.build(values)
+        rule = rule.for_batch_norm() if batch_norm else rule
+        return Setting(self.label, self.component, rule.resolved(), rule.rate)
+
+
+def _length(axis: list[Any] | Range) -> int:
+    return (axis.count or 0) if isinstance(axis, Range) else len(axis)
+
+
+def _values(axis: list[Any] | Range) -> list[Any]:
+    return axis.values(_length(axis)) if isinstance(axis, Range) else axis

@@ -1,0 +1,164 @@
+"""Lays one recipe over another: `extends`, `only` and `--set`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from gsbench.core.errors import InputError, suggest
+from gsbench.core.names import spelling
+from gsbench.recipe.document import Block, Origin, parse, read_document
+from gsbench.recipe.registry import default_label
+from gsbench.recipe.shelf import find_recipe
+
+_LONGEST_CHAIN = 30
+# Giving the key removes its inherited rivals.
+_RIVALS = {
+    "lr": ("normalized_lr",),
+    "normalized_lr": ("lr",),
+    "tau1": ("norm_scale",),
+    "norm_scale": ("tau1",),
+    "tau2": ("delta",),
+    "delta": ("tau2",),
+}
+
+
+def named_block(value: Any, origin: Origin) -> Any:
+    """`sgd` is short for `{name: sgd}`."""
+    if not isinstance(value, str):
+        return value
+    block = Block(origin)
+    block.put("name", value, origin)
+    return block
+
+
+def label_of(entry: Block) -> str:
+    return str(entry["label"]) if entry.get("label") is not None else default_label(str(entry.get("name")))
+
+
+def entries_of(recipe: Block) -> list[Block]:
+    origin = recipe.origin_of("optimizers")
+    listed = recipe.get("optimizers") or []
+    entries = [named_block(entry, origin) for entry in listed] if isinstance(listed, list) else [None]
+    if not all(isinstance(entry, Block) for entry in entries):
+        raise InputError(f"{origin.place}: optimizers: must be a list, as in `- {{name: sgd, lr: 0.1}}`.")
+    return entries
+
+
+def addressed(entries: Sequence[Block], address: str) -> list[int]:
+    """The entries with that label, or else of that optimizer; `*` is all of them."""
+    exact = [index for index, entry in enumerate(entries) if address in ("*", label_of(entry))]
+    spelt = [index for index, entry in enumerate(entries) if spelling(address) == spelling(label_of(entry))]
+    return (
+        exact
+        or spelt
+        or [i for i, entry in enumerate(entries) if spelling(address) == spelling(str(entry.get("name")))]
+    )
+
+
+def _merged(base: Any, change: Any) -> Any:
+    if not isinstance(base, Block) or not isinstance(change, Block):
+        return change
+    if (
+        spelling(str(change.get("name", base.get("name")))) != spelling(str(base.get("name")))
+        and "name" in base
+    ):
+        return change
+    result = base.without(*(rival for key in change for rival in _RIVALS.get(key, ())))
+    for key, value in change.items():
+        inherited = None if key in ("budget", "lr", "normalized_lr") else result.get(key)
+        if key == "problem":
+            inherited = named_block(inherited, result.origin_of(key))
+        result.put(key, _merged(inherited, value), change.origin_of(key))
+    return result
+
+
+def _overlaid(base: Block, change: Block) -> Block:
+    result: Block = _merged(base, change.without("optimizers", "extends"))
+    entries = entries_of(base)
+    inherited = len(entries)
+    for entry in entries_of(change):
+        labels = [spelling(label_of(other)) for other in entries[:inherited]]
+        matches = [
+            i
+            for i, label in enumerate(labels)
+            if label_of(entry) == "*" or label == spelling(label_of(entry))
+        ]
+        for index in matches:
+            entries[index] = _merged(
+                entries[index], entry.without("label") if label_of(entry) == "*" else entry
+            )
+        entries += [] if matches else [entry]
+    result.put("optimizers", entries, change.origins.get("optimizers", base.origin_of("optimizers")))
+    return result
+
+
+def _no_such_label(origin: Origin, address: str, entries: Sequence[Block]) -> InputError:
+    return InputError(
+        f"{origin.place}: no optimizer is labelled '{address}'. {suggest(address, map(label_of, entries))}"
+    )
+
+
+def _narrowed(recipe: Block) -> Block:
+    if recipe.get("only") is None:
+        return recipe.without("only")
+    entries, origin, kept = entries_of(recipe), recipe.origin_of("only"), set()
+    for address in map(str, recipe["only"] if isinstance(recipe["only"], list) else [recipe["only"]]):
+        if not (found := addressed(entries, address)):
+            raise _no_such_label(origin, address, entries)
+        kept.update(found)
+    result = recipe.without("only")
+    result.put("optimizers", [entries[index] for index in sorted(kept)], origin)
+    return result
+
+
+def extended(recipe: Block, chain: tuple[Path, ...] = ()) -> Block:
+    """The recipe with what it extends folded in. `chain` holds the files on the way here."""
+    if recipe.get("extends") is None:
+        return _narrowed(recipe.without("extends"))
+    origin = recipe.origin_of("extends")
+    try:
+        path = find_recipe(str(recipe["extends"]), origin.folder).resolve()
+    except InputError as error:
+        raise InputError(f"{origin.place}: extends: {error}") from None
+    if path in chain or len(chain) > _LONGEST_CHAIN:
+        names = " → ".join(file.name for file in (*chain, path))
+        raise InputError(
+            f"{origin.place}: extends: forms a cycle, or a chain of over {_LONGEST_CHAIN}: {names}."
+        )
+    return _narrowed(_overlaid(extended(read_document(path), (*chain, path)), recipe))
+
+
+def _nested(keys: Sequence[str], value: Any, origin: Origin) -> Any:
+    for key in reversed(keys):
+        inner, value = value, Block(origin)
+        value.put(key, inner, origin)
+    return value
+
+
+def with_override(recipe: Block, assignment: str) -> Block:
+    """Apply one `--set key.path=value`."""
+    origin = Origin(f"--set {assignment}", Path.cwd())
+    entries = entries_of(recipe)
+    # A label may hold dots and equals signs, so try the labels whole before splitting.
+    labels = sorted(map(label_of, entries), key=len, reverse=True)
+    label = next((label for label in labels if assignment.startswith(f"optimizers.{label}.")), None)
+    head = [] if label is None else ["optimizers", label]
+    path, equals, text = assignment.removeprefix("".join(f"{key}." for key in head)).partition("=")
+    keys = [*head, *path.strip().split(".")]
+    if not equals or not all(keys) or (keys[0] == "optimizers" and len(keys) == 2):
+        raise InputError(f"{origin.place}: write key.path=value, as in optimizers.sgd.lr=0.1.")
+    value = parse(text, origin, numbered=False)
+    if keys[0] != "optimizers" or len(keys) == 1:
+        narrowed: Block = _narrowed(_merged(recipe, _nested(keys, value, origin)))
+        return narrowed
+    by_position = [int(keys[1])] if keys[1].isdecimal() and int(keys[1]) < len(entries) else []
+    if not (found := addressed(entries, keys[1]) or by_position):
+        raise _no_such_label(origin, keys[1], entries)
+    for index in found:
+        renamed = keys[2:] == ["name"]
+        entries[index] = _merged(
+            entries[index].without(*["name"] * renamed), _nested(keys[2:], value, origin)
+        )
+    result = recipe.without()
+    result["optimizers"] = entries
+    return result

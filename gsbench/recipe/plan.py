@@ -1,0 +1,184 @@
+"""A recipe, read and validated, and the runs that it asks for."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gsbench.core.errors import InputError, suggest
+from gsbench.core.memory import require_memory
+from gsbench.core.oracle import BatchSize
+from gsbench.core.rule import Rule
+from gsbench.core.settings import Count, Settings
+from gsbench.data.sources import DataFinder
+from gsbench.recipe.document import Block, Origin, from_python, read_document
+from gsbench.recipe.grid import Entry
+from gsbench.recipe.messages import complaint, validated
+from gsbench.recipe.overlay import addressed, entries_of, extended, label_of, named_block, with_override
+from gsbench.recipe.problems import check_problem, forget_problems, measure_shape, specify_problem
+from gsbench.recipe.schema import MOST_RUNS, Recipe
+from gsbench.recipe.shelf import find_recipe
+from gsbench.recipe.specs import Setting, Shape, Task
+
+RecipeSource = str | Path | Mapping[str, Any]
+
+
+class _WarmSteps(Settings):
+    steps: Count
+
+
+class _BatchSize(Settings):
+    batch_size: BatchSize
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    document: Block
+    recipe: Recipe
+    entries: list[Entry]
+
+    @property
+    def target(self) -> dict[str, Any] | None:
+        return self.recipe.target.model_dump() if self.recipe.target else None
+
+    def require_within_limit(self, runs: int) -> None:
+        if runs > MOST_RUNS:
+            text = f"asks for {runs:,} runs, and the limit is {MOST_RUNS:,}. Use fewer settings or seeds"
+            raise complaint(self.document, "optimizers", "", text)
+
+    def require_optimizers(self) -> None:
+        if not self.entries:
+            raise complaint(
+                self.document, "optimizers", "", "is missing; add `- {name: sgd, lr: 0.1}` under it"
+            )
+
+    def settings(self, entries: Iterable[Entry] | None = None, batch_norm: bool = False) -> list[Setting]:
+        """The grids expanded. A setting listed twice under one label counts once."""
+        entries = self.entries if entries is None else list(entries)
+        self.require_within_limit(sum(entry.count() for entry in entries) * len(self.recipe.seeds))
+        settings = (entry.setting(values, batch_norm) for entry in entries for values in entry.combinations())
+        return list({(setting.label, setting.key): setting for setting in settings}.values())
+
+    def labels(self, address: str) -> list[str]:
+        return [
+            self.entries[index].label for index in addressed([entry.block for entry in self.entries], address)
+        ]
+
+    def usual_batch_size(self) -> BatchSize:
+        size = (
+            _usual_batch_size([entry.block for entry in self.entries])
+            or Rule.model_fields["batch_size"].default
+        )
+        return validated(_BatchSize, {"batch_size": size}, self.document, "optimizers").batch_size
+
+    def warm_start(self) -> tuple[Setting | None, int]:
+        block = named_block(self.document.get("warm_start"), self.document.origin_of("warm_start"))
+        if block is None:
+            return None, 0
+        if not isinstance(block, Block):
+            raise complaint(
+                self.document, "warm_start", "", "must be a mapping: {name: gd, lr: 0.1, steps: 5}"
+            )
+        steps = validated(
+            _WarmSteps, {key: block[key] for key in block.keys() & {"steps"}}, block, "warm_start"
+        )
+        entry = Entry.read(block.without("steps"), "warm_start")
+        if entry.count() > 1 or not entry.rule.lanes:
+            raise complaint(block, "", "warm_start", "takes one setting of a native rule, with no grid")
+        return entry.setting(next(entry.combinations())), steps.steps
+
+    def _metrics(self, shape: Shape) -> tuple[str, ...]:
+        targeted = [self.recipe.target.metric] if self.recipe.target else []
+        for key, names in (("metrics", self.recipe.metrics or ()), ("target", targeted)):
+            for name in names:
+                if shape.metrics and name not in shape.metrics:
+                    text = f"this problem has no metric '{name}'. {suggest(name, shape.metrics)}"
+                    raise complaint(self.document, key, "", text)
+        chosen = shape.metrics if self.recipe.metrics is None else self.recipe.metrics
+        return ("objective", *sorted({*chosen, *targeted} - {"objective"}))
+
+    def task(self, finder: DataFinder, device: str) -> Task:
+        """Finds and reads the data."""
+        recipe = self.recipe
+        forget_problems()
+        problem = specify_problem(self.document, finder)
+        shape = measure_shape(problem, recipe.seeds, recipe.dtype, recipe.precision)
+        if recipe.precision == "bfloat16" and shape.lanes:
+            raise complaint(self.document, "precision", "", "bfloat16 is for networks only; remove it")
+        return Task(
+            problem,
+            shape,
+            *self.warm_start(),
+            unit=recipe.budget.unit,
+            budget=recipe.budget.amount,
+            evaluations=recipe.evaluations,
+            metrics=self._metrics(shape),
+            dtype=recipe.dtype,
+            precision=recipe.precision,
+            sampling=recipe.sampling,
+            diverged_above=recipe.diverged_above,
+            timed=recipe.timed or recipe.budget.unit == "seconds",
+            threads=recipe.threads,
+            device=device,
+        )
+
+
+def largest_batch(setting: Setting, shape: Shape) -> int:
+    sizes = [value for key, value in setting.params.items() if key.endswith("batch_size")]
+    return max(shape.size if size == "full" else int(size) for size in sizes)
+
+
+def require_batches_fit(task: Task, settings: Sequence[Setting]) -> None:
+    bytes_per_sample = max(task.shape.bytes_per_seed / task.shape.size, 8 * task.shape.dim * task.shape.lanes)
+    for setting in settings:
+        size = largest_batch(setting, task.shape)
+        if size > task.shape.size:
+            require_memory(size * bytes_per_sample, f"{setting.label}: a batch of {size:,}")
+
+
+def _usual_batch_size(entries: Sequence[Block]) -> Any:
+    sizes = Counter(size for entry in entries if isinstance(size := entry.get("batch_size"), str | int))
+    return sizes.most_common(1)[0][0] if sizes else None
+
+
+def _with_guests(document: Block, names: Sequence[str]) -> Block:
+    """Adds the named optimizers that the recipe lacks, at the batch size that it mostly uses."""
+    entries = entries_of(document)
+    size = _usual_batch_size(entries)
+    for name in names:
+        if not addressed(entries, name):
+            guest = named_block(name, Origin(f"the argument {name}", Path.cwd()))
+            if label_of(guest) in map(label_of, entries):
+                guest["label"] = name
+            try:
+                rule = Entry.read(guest).rule
+            except InputError as error:
+                labels = ", ".join(dict.fromkeys(map(label_of, entries)))
+                raise InputError(
+                    f"{error} The recipe's labels are: {labels}." if "unknown" in str(error) else str(error)
+                ) from None
+            if size is not None and rule.model_fields["batch_size"].default != "full":
+                guest["batch_size"] = size
+            entries.append(guest)
+    result = document.without()
+    result["optimizers"] = entries
+    return result
+
+
+def load_plan(source: RecipeSource, overrides: Sequence[str] = (), guests: Sequence[str] = ()) -> Plan:
+    if isinstance(source, Mapping):
+        name, document = "recipe", extended(from_python(source, Origin("recipe", Path.cwd())))
+    else:
+        path = find_recipe(str(source))
+        name, document = path.stem, extended(read_document(path), (path.resolve(),))
+    document = _with_guests(document, guests) if guests else document
+    for assignment in overrides:
+        document = with_override(document, assignment)
+    given = {key: value for key, value in document.items() if value is not None}
+    recipe = validated(Recipe, given, document, "", ("extends", "only"))
+    check_problem(document)
+    plan = Plan(name, document, recipe, [Entry.read(block) for block in entries_of(document)])
+    plan.warm_start()
+    return plan

@@ -1,0 +1,101 @@
+"""Validated run specifications: plain data, which can be hashed and sent to a worker."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gsbench.core.digest import digest
+from gsbench.recipe.registry import Component
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One optimizer with every hyper-parameter fixed."""
+
+    label: str
+    component: Component
+    params: dict[str, Any]
+    rate: float
+
+    @property
+    def record(self) -> dict[str, Any]:
+        code = {"code": self.component.code} if self.component.code else {}
+        return {"name": self.component.name, **self.params, "lr": self.rate, **code}
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.record)
+
+    def as_entry(self) -> dict[str, Any]:
+        """The setting as a recipe gives it."""
+        return {"name": self.component.reference, "label": self.label, **self.params}
+
+
+@dataclass(frozen=True)
+class ProblemSpec:
+    component: Component
+    params: dict[str, Any]
+    data: dict[str, str]
+    """The content hash of each setting that is a path."""
+
+    @property
+    def record(self) -> dict[str, Any]:
+        shown = {key: value.name if isinstance(value, Path) else value for key, value in self.params.items()}
+        code = {"code": self.component.code} if self.component.code else {}
+        hashes = {f"{key}_hash": value for key, value in self.data.items()}
+        return {"name": self.component.name, **shown, **hashes, **code}
+
+    @cached_property
+    def key(self) -> str:
+        """Data counts by its content, so moving or renaming a file changes nothing."""
+        return digest(self.record | self.data)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What planning needs to know of a problem."""
+
+    size: int
+    dim: int
+    lanes: bool
+    metrics: tuple[str, ...]
+    bytes_per_seed: int = 0
+    batch_norm: bool = False
+    notes: tuple[str, ...] = ()
+    optimum: float | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    """Everything that decides a run, other than its optimizer and seed."""
+
+    problem: ProblemSpec
+    shape: Shape
+    warm_start: Setting | None
+    warm_steps: int
+    unit: str
+    budget: float
+    evaluations: int
+    metrics: tuple[str, ...]
+    dtype: str
+    precision: str
+    sampling: str
+    diverged_above: float | None
+    timed: bool
+    threads: int | None
+    device: str
+    """cpu or cuda"""
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """What two runs of one problem must share to be pooled or paired."""
+        return {
+            "budget": {self.unit: self.budget},
+            "evaluations": self.evaluations,
+            "warm_start": self.warm_start and self.warm_start.record | {"steps": self.warm_steps},
+            "dtype": self.dtype,
+            "precision": self.precision,
+            "sampling": self.sampling,
+            "diverged_above": self.diverged_above,
+        }

@@ -1,0 +1,58 @@
+"""A results folder. Run files are named by their content and never change; manifests point to them."""
+
+import logging
+import re
+from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from gsbench.core.digest import digest, digest_bytes
+from gsbench.core.writing import safe_name, write_atomically
+from gsbench.results.manifest import Manifest
+from gsbench.results.record import Run, UnreadableError, decode_runs, encode, parse_document
+
+log = logging.getLogger("gsbench")
+
+RUN_FILE = re.compile(r"[0-9a-f]{20}-[0-9a-f]{20}\.json")
+
+
+def skip(path: Path, error: Exception) -> None:
+    log.warning("Skipped %s: %s.", path, error.strerror if isinstance(error, OSError) else error)
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.runs, self.experiments = root / "runs", root / "experiments"
+
+    def add(self, family: str, content: bytes) -> Path:
+        path = self.runs / f"{family}-{digest_bytes(content)}.json"
+        write_atomically(path, content)
+        return path
+
+    def files_of(self, families: Iterable[str]) -> list[Path]:
+        wanted = set(families)
+        paths = [path for path in self.runs.glob("*.json") if path.name.partition("-")[0] in wanted]
+        return sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path.name))
+
+    def find(
+        self, files: Iterable[Path], ids: Collection[str], columns: Collection[str] | None
+    ) -> Iterator[tuple[Run, Path]]:
+        """The wanted runs in `files`, each with its file."""
+        for path in files:
+            try:
+                runs = decode_runs(parse_document(path.read_bytes(), path), columns)
+            except (UnreadableError, OSError) as error:
+                skip(path, error)
+                continue
+            yield from ((run, path) for run in runs if run.id in ids)
+
+    def stem(self, manifest: Manifest) -> str:
+        """Two experiments share a name only if they hold the same runs under the same labels."""
+        return f"{safe_name(manifest.name)}-{digest([manifest.command, manifest.recipe, manifest.members, manifest.findings])[:10]}"
+
+    def save(self, manifest: Manifest) -> Path:
+        manifest.updated = datetime.now(UTC).isoformat(timespec="microseconds")
+        path = self.experiments / f"{self.stem(manifest)}.json"
+        write_atomically(path, encode([], experiment=manifest))
+        return path
