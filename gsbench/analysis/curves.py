@@ -1,0 +1,75 @@
+"""What is read off runs' curves. A run that diverged or failed is worse than any other, never absent."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gsbench.analysis.groups import higher_is_better
+from gsbench.results.record import Run, cost_column
+
+
+def badness(values: Any, metric: str) -> Any:
+    """The metric with its sign turned so that lower is better. It is its own inverse."""
+    return -values if higher_is_better(metric) else values
+
+
+def cost_to_target(run: Run, target: dict[str, Any], unit: str) -> float:
+    """The cost at the first evaluation that meets the target. Infinite if none does or the run diverged."""
+    if run.status != "ok":
+        return math.inf
+    metric = target["metric"]
+    met = badness(run.curve[metric], metric) <= badness(target["value"], metric)
+    first = int(met.argmax())
+    return float(run.curve[cost_column(unit)][first]) if met[first] else math.inf
+
+
+def final_badness(run: Run, metric: str = "objective") -> float:
+    value = float(badness(run.curve[metric][-1], metric)) if run.status == "ok" else math.inf
+    return math.inf if math.isnan(value) else value
+
+
+def best_badness(run: Run, metric: str) -> float:
+    return float(np.nanmin(badness(run.curve[metric], metric))) if run.status == "ok" else math.inf
+
+
+def mean_objective(run: Run, unit: str) -> float:
+    """The area under the curve, over its length."""
+    if run.status != "ok":
+        return math.inf
+    cost = run.curve[cost_column(unit)]
+    return float(np.trapezoid(run.curve["objective"], cost) / cost[-1])
+
+
+def quantile(ordered: np.ndarray, share: float) -> np.ndarray:
+    """Along the first axis of sorted values. Unlike NumPy's, it is right next to infinite ones."""
+    place = share * (len(ordered) - 1)
+    below, above, weight = ordered[math.floor(place)], ordered[math.ceil(place)], place % 1
+    return np.asarray((1 - weight) * below + weight * above if weight else below)
+
+
+def median(values: Sequence[float] | np.ndarray) -> float:
+    return float(quantile(np.sort(values), 0.5))
+
+
+class Band(NamedTuple):
+    cost: np.ndarray
+    low: np.ndarray
+    median: np.ndarray
+    high: np.ndarray
+
+
+def band(runs: Sequence[Run], metric: str, unit: str) -> Band:
+    """The median and quartiles over seeds, at the longest run's costs."""
+    column = cost_column(unit)
+    cost = max((run.curve[column] for run in runs), key=lambda costs: costs[-1])
+    rows = np.empty((len(runs), len(cost)))
+    for row, run in zip(rows, runs, strict=True):
+        own, values = run.curve[column], badness(run.curve[metric], metric)
+        row[:] = values if own is cost else values[np.searchsorted(own, cost, "right") - 1]
+        if run.status == "diverged":
+            row[cost >= own[-1]] = math.inf
+    rows.sort(axis=0)
+    low, middle, high = (badness(quantile(rows, share), metric) for share in (0.25, 0.5, 0.75))
+    return Band(cost, np.minimum(low, high), middle, np.maximum(low, high))

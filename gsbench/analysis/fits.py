@@ -1,0 +1,134 @@
+"""Fits the paper's assumptions to points measured along a trajectory.
+
+Each fit returns None for its constants, and says why, when the points cannot support it.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gsbench.analysis.wording import number
+
+QUANTILE = 0.95
+_LEAST_SPAN = 3.0
+_FEWEST_POINTS = 6
+# Curvature that grows by less than this over the whole range is as good as constant.
+_LEAST_GROWTH = 1.5
+_RESAMPLES = 200
+
+Fit = dict[str, Any]
+
+
+def _usable(norms: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    kept = np.isfinite(norms) & np.isfinite(values) & (norms > 0) & (values > 0)
+    return norms[kept], values[kept]
+
+
+def _too_little(norms: np.ndarray) -> str | None:
+    if len(norms) < _FEWEST_POINTS:
+        return f"only {len(norms)} points could be used, too few to fit anything"
+    if (span := norms.max() / norms.min()) < _LEAST_SPAN:
+        return (
+            f"the gradient norm spans only a factor of {span:.2g}, too little to fit anything; run for longer"
+        )
+    return None
+
+
+def _resample_weights(count: int) -> np.ndarray:
+    """How often each point occurs: once in the first row, and as in a bootstrap in the others."""
+    drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    return np.vstack([np.ones(count), drawn])
+
+
+def _with_intervals(samples: dict[str, np.ndarray]) -> Fit:
+    intervals = {name: np.quantile(values[1:], [0.025, 0.975]).tolist() for name, values in samples.items()}
+    return {name: float(values[0]) for name, values in samples.items()} | {"intervals": intervals}
+
+
+def fit_smoothness(norms: np.ndarray, curvatures: np.ndarray) -> Fit:
+    """L0 + L1·‖∇f‖^α: its shape by least squares on logarithms, then lifted over 95% of the points."""
+    norms, curvatures = _usable(norms, curvatures)
+    if reason := _too_little(norms):
+        return {"L0": None, "L1": None, "alpha": None, "reason": reason}
+    x, y = np.log(norms), np.log(curvatures)
+    # The knee is the gradient norm at which the two terms are equal; the first is L0 = 0.
+    knee_grid = [-np.inf, *np.linspace(x.min() - 4, x.max(), 48)]
+    alphas, knees = (grid.ravel() for grid in np.meshgrid(np.arange(0.01, 2.005, 0.01), knee_grid))
+    residuals = y - np.logaddexp((alphas * knees)[:, None], alphas[:, None] * x)
+    residuals -= (means := residuals.mean(axis=1, keepdims=True))
+    weights = _resample_weights(len(x))
+    errors = weights @ np.square(residuals).T - np.square(weights @ residuals.T) / len(x)
+    best = errors.argmin(axis=1)
+    lifts = [
+        np.quantile(np.repeat(residuals[i], row.astype(int)), QUANTILE)
+        for i, row in zip(best, weights, strict=True)
+    ]
+    L1 = np.exp(means[best, 0] + lifts)
+    fit = _with_intervals({"L0": L1 * np.exp(alphas[best] * knees[best]), "L1": L1, "alpha": alphas[best]})
+    envelope = fit["L0"] + fit["L1"] * norms ** fit["alpha"]
+    explained = 1 - errors[0, best[0]] / max(float(np.square(y - y.mean()).sum()), 1e-12)
+    plain = bool(envelope.max() / envelope.min() < _LEAST_GROWTH or explained < 0.3)
+    if plain:
+        levels = np.array([np.quantile(np.repeat(curvatures, row.astype(int)), QUANTILE) for row in weights])
+        fit = _with_intervals({"L0": levels}) | {"L1": 0.0, "alpha": 0.0}
+        envelope = np.full_like(norms, fit["L0"])
+    above = float(np.mean(curvatures > envelope * (1 + 1e-4)))
+    return fit | {"plain": plain, "explained": max(0.0, float(explained)), "share_above": above}
+
+
+def fit_pl(norms: np.ndarray, gaps: np.ndarray) -> Fit:
+    """‖∇f‖^ρ ≥ 2μ·gap: ρ is the slope on logarithms, and μ the largest that holds at every point."""
+    norms, gaps = _usable(norms, gaps)
+    if reason := _too_little(norms):
+        return {"rho": None, "mu": None, "reason": reason}
+    x, y, weights = np.log(norms), np.log(gaps), _resample_weights(len(norms))
+    centred = x - (weights @ x)[:, None] / len(x)
+    rho = (weights * centred) @ y / np.maximum((weights * centred**2).sum(axis=1), 1e-12)
+    if rho[0] <= 0:
+        return {"rho": None, "mu": None, "reason": "the gap does not shrink with the gradient norm"}
+    return _with_intervals({"rho": rho, "mu": np.exp((rho[:, None] * x - y).min(axis=1)) / 2})
+
+
+def tail_index(errors: np.ndarray) -> float:
+    """Hill's estimate from the largest 2% of `[points, draws]`, each point scaled by its median."""
+    scaled = np.sort((errors / np.median(errors, axis=1, keepdims=True)).ravel())
+    top = np.log(scaled[-max(10, len(scaled) // 50) :])
+    spread = float(np.mean(top[1:] - top[0]))
+    return 1 / spread if spread > 1e-3 else math.inf
+
+
+def fit_noise(norms: np.ndarray, errors: np.ndarray, batch_size: int | str) -> Fit:
+    """τ1·‖∇f‖ + τ2 through each point's 95th percentile of `errors`, by relative least squares."""
+    from scipy.optimize import nnls
+
+    empty = {"tau1": None, "tau2": None, "batch_size": batch_size, "quantile": QUANTILE}
+    if isinstance(batch_size, str) or not errors.any():
+        return empty | {"tau1": 0.0, "tau2": 0.0, "reason": "these gradients are exact"}
+    errors, norms = (
+        values[np.isfinite(errors).all(axis=1) & (np.median(errors, axis=1) > 0)]
+        for values in (errors, norms)
+    )
+    norms, levels = _usable(norms, np.quantile(errors, QUANTILE, axis=1))
+    if reason := _too_little(norms):
+        return empty | {"reason": reason}
+    design = np.column_stack([norms, np.ones_like(norms)]) / levels[:, None]
+    scale = design.max(axis=0)
+    taus = np.array(
+        [
+            nnls(design / scale * row[:, None], row)[0] / scale
+            for row in np.sqrt(_resample_weights(len(norms)))
+        ]
+    )
+    fit = (
+        empty | _with_intervals({"tau1": taus[:, 0], "tau2": taus[:, 1]}) | {"tail_index": tail_index(errors)}
+    )
+    if fit["tau1"] >= 1:  # The error of a mean falls as the root of the batch size.
+        fit["mending_batch_size"] = math.ceil(batch_size * (fit["tau1"] / 0.9) ** 2)
+    return fit
+
+
+def describe_tails(index: float | None) -> str:
+    if index is None or index > 8:
+        return "light tails"
+    return f"{'heavy tails with no finite variance' if index < 2 else 'moderately heavy tails'} (index {number(index, 2)})"

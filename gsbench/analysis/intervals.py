@@ -1,0 +1,81 @@
+"""95% intervals and exact tests. They assume nothing about distributions, and accept infinite costs."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gsbench.analysis.curves import median, quantile
+
+LEVEL = 0.05
+_Z = 1.959964
+_LARGEST_EXACT = 200
+
+
+class Estimate(NamedTuple):
+    median: float
+    low: float
+    high: float
+
+
+@cache
+def _coin_tails(tosses: int) -> np.ndarray:
+    """The chance of at most k heads, for each k."""
+    heads = np.arange(1, tosses + 1)
+    log_ways = np.concatenate([[0], np.cumsum(np.log((tosses - heads + 1) / heads))])
+    return np.cumsum(np.exp(log_ways - tosses * math.log(2)))
+
+
+def median_estimate(values: Sequence[float]) -> Estimate:
+    """The interval is a pair of order statistics; below six values it is their range, and under 95%."""
+    ordered = np.sort(values)
+    skipped = max(0, int(np.searchsorted(_coin_tails(len(ordered)), LEVEL / 2, "right")) - 1)
+    return Estimate(median(ordered), float(ordered[skipped]), float(ordered[-1 - skipped]))
+
+
+def share_interval(count: int, total: int) -> tuple[float, float]:
+    """Wilson's interval."""
+    centre = (count + _Z**2 / 2) / (total + _Z**2)
+    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    return (centre - half if count else 0.0), (centre + half if count < total else 1.0)
+
+
+def ratio_estimate(a: np.ndarray, b: np.ndarray) -> Estimate:
+    """median(a)/median(b), with a percentile bootstrap that resamples whole pairs."""
+    resamples = int(np.clip(2_000_000 // len(a), 400, 4000))
+    picks = np.random.default_rng(0).integers(len(a), size=(len(a), resamples))
+    with np.errstate(all="ignore"):
+        ratios = quantile(np.sort(a[picks], axis=0), 0.5) / quantile(np.sort(b[picks], axis=0), 0.5)
+        ratio = float(np.divide(median(a), median(b)))
+    # Where neither median arrives the ratio could be anything, so it widens both ends.
+    unknown, outside = np.isnan(ratios), int(resamples * LEVEL / 2) - 1
+    low = np.sort(np.where(unknown, 0, ratios))[outside]
+    high = np.sort(np.where(unknown, math.inf, ratios))[-1 - outside]
+    return Estimate(ratio, float(low), float(high))
+
+
+def sign_test(wins: int, losses: int) -> float:
+    return min(1.0, 2 * float(_coin_tails(wins + losses)[min(wins, losses)]))
+
+
+def signed_rank_test(differences: np.ndarray) -> tuple[float, float]:
+    """Wilcoxon's test on non-zero differences: the two-sided p, and the signed sum of ranks."""
+    _, places, counts = np.unique(np.abs(differences), return_inverse=True, return_counts=True)
+    ranks = (2 * np.cumsum(counts) - counts + 1)[places]  # Doubled, so that ties stay whole.
+    balance, total = int(ranks @ np.sign(differences)), int(ranks.sum())
+    if len(ranks) > _LARGEST_EXACT:
+        return math.erfc(abs(balance) / math.sqrt(2 * float(np.square(ranks, dtype=float).sum()))), balance
+    chances = np.zeros(total + 1)
+    chances[0] = 1
+    for rank in ranks:
+        chances = (chances + np.roll(chances, rank)) / 2
+    return min(1.0, 2 * float(chances[: (total - abs(balance)) // 2 + 1].sum())), balance
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    adjusted, largest = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        largest = adjusted[index] = min(1.0, max(largest, (len(p_values) - rank) * p_values[index]))
+    return adjusted

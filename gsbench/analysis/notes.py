@@ -1,0 +1,68 @@
+"""What a careful colleague would point out beside a table."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gsbench.analysis.summary import Row
+from gsbench.analysis.verdict import Verdict
+from gsbench.analysis.wording import number
+
+_PLAIN_CLIPPERS = {"clip_sgd", "clip_gd", "ian_sgd", "lagged_sgd"}
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _clipping(rows: list[Row]) -> Iterator[str]:
+    found: dict[str, list[str]] = defaultdict(list)
+    for row in rows:
+        shares = {run.clipped_share for run in row.group.measured}
+        is_plain = row.group.optimizer["name"] in _PLAIN_CLIPPERS
+        if shares == {0}:
+            found[f"never fired, so this is {'plain SGD' if is_plain else 'the unclipped method'}"].append(
+                row.group.name
+            )
+        elif shares == {1}:
+            found[
+                f"always fired, so this is {'normalized SGD' if is_plain else 'the normalized method'}"
+            ].append(row.group.name)
+    return (f"{_listed(names)}: clipping {what}." for what, names in found.items())
+
+
+def rate_of(row: Row) -> float | None:
+    rate = row.group.optimizer.get("normalized_lr", row.group.optimizer.get("lr"))
+    return float(rate) if isinstance(rate, float | int) else None
+
+
+def _edges(rows: list[Row]) -> Iterator[str]:
+    by_label: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_label[row.group.label].append(row)
+    for label, members in by_label.items():
+        rates = sorted({rate for row in members if (rate := rate_of(row))})
+        best = rate_of(min(members, key=lambda row: row.standing))
+        if best and len(rates) > 1 and best in (rates[0], rates[-1]):
+            side = "lowest" if best == rates[0] else "highest"
+            yield f"{label}: the best rate, {number(best)}, is the {side} tried, on the grid's edge. Extend the grid."
+
+
+def notes_on(verdict: Verdict) -> list[str]:
+    rows, target = verdict.rows, verdict.section.target
+    notes = [*_clipping(rows), *_edges(rows)]
+    fewest = min(row.runs for row in rows)
+    if fewest == 1:
+        notes.append("One seed only: a difference here may be luck.")
+    elif fewest < 6:
+        notes.append(
+            f"With {fewest} seeds the brackets are the runs' range, which is less than a 95% interval."
+        )
+    if target and target.get("derived"):
+        notes.append(
+            "No target was given. This is the tightest level that each method reaches on 3/4 of its seeds."
+        )
+    if len({row.group.label for row in rows}) < len(rows) and target:
+        notes.append(
+            "The best of a grid, chosen on these seeds, looks better than it is; `gsbench sweep` avoids that."
+        )
+    return notes

@@ -1,0 +1,116 @@
+"""A section's summary rows and paired comparisons, and what they amount to in one sentence."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from gsbench.analysis.groups import Section
+from gsbench.analysis.paired import Comparison, compare_groups
+from gsbench.analysis.summary import Row, leading, summarize
+from gsbench.analysis.wording import number
+
+MOST_CONTENDERS = 24
+
+
+def _factor(value: float) -> str:
+    """Enough digits that a ratio near 1 does not print as 1."""
+    return number(value, 3 if 0.85 < value < 1.15 else 2) if value < 100 else number(value)
+
+
+def _divergences(item: Comparison) -> str:
+    counts = [(name, share.count) for name, share in zip((item.a, item.b), item.diverged, strict=True)]
+    return "".join(f"; {name} diverged on {count} of {item.seeds} seeds" for name, count in counts if count)
+
+
+def sentence(item: Comparison, unit: str) -> str:
+    names, (low, high), ratio = [item.a, item.b], item.interval, item.ratio
+    reached = [share.count for share in item.reached]
+    # The cheaper method is named first, so the sentence does not depend on the order given.
+    if item.winner == item.b or (item.winner is None and (ratio > 1 or (not ratio < 1 and item.b < item.a))):
+        names.reverse()
+        reached.reverse()
+    else:
+        ratio, low, high = (1 / value if value else math.inf for value in (ratio, high, low))
+    if item.too_few_seeds:
+        seeds = f"{item.seeds} seeds are" if item.seeds > 1 else "One seed is"
+        text = f"{seeds} too few to tell {names[0]} from {names[1]}; run more with --seeds"
+    elif item.winner and low > 1 and math.isfinite(ratio):
+        interval = f"95% interval {_factor(low)} to {_factor(high)}"
+        text = f"{names[0]} needs {_factor(ratio)}× fewer {unit} than {names[1]}, {interval}"
+    elif item.winner:
+        text = f"{names[0]} reaches the target on {reached[0]} of {item.seeds} seeds, and {names[1]} on {reached[1]}"
+    else:
+        text = f"No detectable difference between {names[0]} and {names[1]}: "
+        if math.isfinite(ratio):
+            text += f"the ratio of {unit} is {_factor(ratio)}, 95% interval {_factor(low)} to {_factor(high)}"
+        elif 2 * min(reached) > item.seeds:
+            text += "the start already meets the target, so set a tighter one"
+        else:
+            text += f"they reach the target on {reached[0]} and {reached[1]} of {item.seeds} seeds"
+    return f"{text}{_divergences(item)}."
+
+
+@dataclass
+class Verdict:
+    section: Section
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [summarize(group, self.section) for group in self.section.groups]
+
+    @cached_property
+    def contenders(self) -> list[Row]:
+        return leading([row for row in self.rows if row.group.measured], MOST_CONTENDERS)
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        groups = [row.group for row in self.contenders]
+        return compare_groups(self.section, groups) if self.section.target else []
+
+    @cached_property
+    def against_leader(self) -> list[Comparison]:
+        """The best method's comparisons, with the runner-up first."""
+        ranked = [
+            row.group.name for row in sorted(self.contenders, key=lambda row: (row.standing, row.group.name))
+        ]
+        involved = [item for item in self.comparisons if ranked[0] in (item.a, item.b)]
+        return sorted(involved, key=lambda item: max(ranked.index(item.a), ranked.index(item.b)))
+
+    @property
+    def headline(self) -> str:
+        if self.against_leader:
+            return sentence(self.against_leader[0], self.section.unit)
+        best = min(self.rows, key=lambda row: row.standing)
+        if not math.isfinite(best.final.median):
+            return "Every setting diverged or failed on at least half of its seeds."
+        lowest = ", the lowest here" if len(self.rows) > 1 and not self.section.target else ""
+        return f"{best.group.name} ends at a median objective of {number(best.final.median)}{lowest}."
+
+    def as_json(self) -> list[dict[str, Any]]:
+        section = self.section
+        shared = {
+            "protocol": section.first.protocol,
+            "problem": section.first.problem["name"],
+            "cost": section.unit,
+        }
+        return [
+            asdict(item) | shared | {"target": section.target, "sentence": sentence(item, section.unit)}
+            for item in self.comparisons
+        ]
+
+
+def overall_ranking(verdicts: Sequence[Verdict]) -> list[tuple[str, float]]:
+    """Each label's mean rank over the problems, best first. Ties share their ranks."""
+    ranks: dict[str, list[float]] = defaultdict(list)
+    for verdict in verdicts:
+        best: dict[str, tuple[float, ...]] = {}
+        for row in sorted(verdict.rows, key=lambda row: row.standing):
+            best.setdefault(row.group.label, row.standing)
+        standings = list(best.values())
+        for label, standing in best.items():
+            ranks[label].append(standings.index(standing) + (standings.count(standing) + 1) / 2)
+    means = [(label, sum(own) / len(own)) for label, own in ranks.items() if len(own) == len(verdicts)]
+    return sorted(means, key=lambda item: (item[1], item[0]))

@@ -1,0 +1,45 @@
+"""`--dry-run`: checks everything and says what would run, downloading and writing nothing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from gsbench.core.errors import MissingDataError
+from gsbench.recipe.plan import Plan
+from gsbench.results.record import encode
+from gsbench.studies.run import request_for
+from gsbench.studies.session import Session
+
+
+def _describe(plan: Plan, session: Session, command: str) -> dict[str, Any]:
+    budget = plan.recipe.budget
+    facts: dict[str, Any] = {
+        "recipe": plan.name,
+        "seeds": len(plan.recipe.seeds),
+        "budget": f"{budget.amount:,} {budget.unit}",
+    }
+    if command == "run":
+        facts |= {"settings": (count := len(plan.settings())), "runs": count * len(plan.recipe.seeds)}
+    try:
+        if command == "run":
+            facts["already stored"] = len(session.stored(request_for(plan, session), ()))
+        elif command == "tune":
+            from gsbench.studies.sweep import effort
+
+            trials, seeds = effort(plan, session.task(plan))
+            facts |= {"trials per optimizer": trials, "tuning seeds": len(seeds)}
+        else:
+            session.task(plan)
+    except MissingDataError:
+        facts["data"] = "to be downloaded"
+    return facts | {"device": session.devices[0]}
+
+
+def describe(plans: Sequence[Plan], session: Session, command: str, as_json: bool) -> None:
+    described = [_describe(plan, session, command) for plan in plans]
+    if as_json:
+        click.echo(encode([], plans=described), nl=False)
+        return
+    for facts in described:
+        click.echo(f"{facts.pop('recipe')}: " + ", ".join(f"{name} {value}" for name, value in facts.items()))

@@ -1,0 +1,83 @@
+"""`gsbench list`"""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gsbench.cli.options import json_option
+
+_KINDS = ("problems", "optimizers", "recipes")
+
+
+def _components(kind: Any) -> list[dict[str, Any]]:
+    from gsbench.recipe.registry import names, resolve
+
+    described = []
+    for name in names(kind):
+        cls = resolve(kind, name, Path())[1]
+        parameters = {
+            key: "required"
+            if field.is_required()
+            else str(field.default)
+            if isinstance(field.default, Path)
+            else field.default
+            for key, field in cls.model_fields.items()
+        }
+        described.append(
+            {"name": name, "description": inspect.cleandoc(cls.__doc__ or ""), "parameters": parameters}
+        )
+    return described
+
+
+def _recipes() -> list[dict[str, Any]]:
+    from gsbench.recipe.document import read_document
+    from gsbench.recipe.shelf import shipped_recipes
+
+    return [
+        {"name": name, "description": read_document(path).get("description", "")}
+        for name, path in shipped_recipes().items()
+    ]
+
+
+@click.command("list")
+@click.argument("kind", required=False, type=click.Choice(_KINDS))
+@json_option
+def listing(kind: str | None, as_json: bool) -> None:
+    """List problems, optimizers and recipes, with parameters and defaults."""
+    import orjson
+
+    from gsbench.analysis.wording import setting_text
+    from gsbench.report.tables import Table
+    from gsbench.report.terminal import console, print_table
+
+    listed = {
+        name: _recipes() if name == "recipes" else _components(name) for name in ([kind] if kind else _KINDS)
+    }
+    if as_json:
+        click.echo(orjson.dumps(listed, default=str))
+        return
+    shared = {"weight_decay": 0.0, "schedule": None, "replica": 0}
+    out = console()
+    for name, items in listed.items():
+        rows = []
+        for item in items:
+            own = [
+                (key, value)
+                for key, value in item.get("parameters", {}).items()
+                if (key, value) not in shared.items()
+            ]
+            settings = ", ".join(
+                key if value is None else f"{key}={setting_text(value, 3)}" for key, value in own
+            )
+            rows.append(
+                [item["name"], "\n".join(filter(None, (item["description"].partition("\n")[0], settings)))]
+            )
+        print_table(out, Table("", [name, ""], rows, text_columns=2))
+        if name == "optimizers":
+            out.print(
+                "All take weight_decay, schedule and replica. Any torch.optim class works by its import path.",
+                soft_wrap=True,
+            )
+        out.print()

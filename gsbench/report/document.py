@@ -1,0 +1,93 @@
+"""What a report says, in order. The terminal, the text files and the page all show this."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gsbench.analysis.groups import PROTOCOLS, Section
+from gsbench.analysis.notes import notes_on
+from gsbench.analysis.summary import leading
+from gsbench.analysis.verdict import Verdict, overall_ranking
+from gsbench.analysis.wording import printable
+from gsbench.report.probe_summary import probe_headline, probe_notes, probe_tables
+from gsbench.report.tables import (
+    Table,
+    comparison_tables,
+    ranking_table,
+    summary_table,
+    tuning_notes,
+    tuning_table,
+)
+from gsbench.results.manifest import Manifest
+
+
+@dataclass
+class Part:
+    title: str
+    tables: list[Table]
+    notes: list[str] = field(default_factory=list)
+    headline: str | None = None
+    verdict: Verdict | None = None
+    tuning: Sequence[dict[str, Any]] = ()
+    probe: dict[str, Any] | None = None
+
+
+def _findings(experiment: Manifest) -> list[Part]:
+    parts = []
+    by_recipe = defaultdict(list)
+    for item in experiment.findings.get("tuning", ()):
+        by_recipe[item["recipe"]].append(item)
+    for items in by_recipe.values():
+        parts.append(
+            Part(f"{items[0]['problem']}, tuning", [tuning_table(items)], tuning_notes(items), tuning=items)
+        )
+    if found := experiment.findings.get("probe"):
+        title = f"{found['problem']['name']}, probe"
+        parts.append(Part(title, probe_tables(found), probe_notes(found), probe_headline(found), probe=found))
+    return parts
+
+
+def _results(verdict: Verdict, paired: bool, most_rows: int | None) -> Part:
+    rows = leading(verdict.rows, most_rows or len(verdict.rows))
+    tables, notes = [summary_table(verdict, rows)], notes_on(verdict)
+    if len(rows) < len(verdict.rows):
+        notes.append(
+            f"The best {len(rows)} of {len(verdict.rows)} settings are shown; `gsbench report` writes all."
+        )
+    if paired:
+        few = len(verdict.comparisons) <= 6
+        tables += comparison_tables(
+            verdict.comparisons if few else verdict.against_leader, verdict.section.unit
+        )
+    return Part(verdict.section.title, tables, list(map(printable, notes)), verdict.headline, verdict)
+
+
+def _rankings(verdicts: Sequence[Verdict]) -> list[Part]:
+    parts = []
+    for protocol in ("recipe", "tuned"):
+        own = [verdict for verdict in verdicts if verdict.section.first.protocol == protocol]
+        if len(own) > 1 and len(ranking := overall_ranking(own)) > 1:
+            title = f"Overall, {PROTOCOLS[protocol]}"
+            leaders = " and ".join(label for label, rank in ranking if rank == ranking[0][1])
+            headline = printable(
+                f"The best mean rank over {len(own)} problems, {ranking[0][1]:.2f}, goes to {leaders}."
+            )
+            parts.append(Part(title, [ranking_table(title, ranking)], headline=headline))
+    return parts
+
+
+def compose(
+    sections: Sequence[Section],
+    experiments: Sequence[Manifest],
+    paired: bool = False,
+    most_rows: int | None = None,
+) -> list[Part]:
+    """`paired` adds the comparisons behind each verdict, and a ranking over problems."""
+    verdicts = [Verdict(section) for section in sections]
+    parts = [part for experiment in experiments for part in _findings(experiment)]
+    parts += [_results(verdict, paired, most_rows) for verdict in verdicts]
+    if parts:
+        notes = dict.fromkeys(note for experiment in experiments for note in experiment.notes)
+        parts[0].notes[:0] = [printable(f"{note}.") for note in notes]
+    return parts + (_rankings(verdicts) if paired else [])

@@ -1,0 +1,61 @@
+"""Prints a report. Every string goes through `Text`, so none is read as markup."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from gsbench.report.document import Part
+from gsbench.report.tables import Table
+
+MOST_ROWS = 60
+
+
+def console() -> Console:
+    """A pipe has no width, so its rows are not wrapped unless COLUMNS asks for that."""
+    piped = not sys.stdout.isatty() and "COLUMNS" not in os.environ
+    return Console(width=200 if piped else None, highlight=False, markup=False, emoji=False)
+
+
+def print_table(out: Console, table: Table) -> None:
+    rendered = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    widths = [max(map(len, column)) + 2 for column in zip(table.headers, *table.rows, strict=True)]
+    # Words wrap first; numbers only if that leaves the words too little room.
+    numbers_fit = sum(widths[table.text_columns :]) + 14 * table.text_columns <= out.width
+    for index, header in enumerate(table.headers):
+        is_text = index < table.text_columns
+        rendered.add_column(
+            Text(header),
+            justify="left" if is_text else "right",
+            overflow="fold",
+            no_wrap=numbers_fit and not is_text,
+        )
+    for row, cells in enumerate(table.rows):
+        rendered.add_row(
+            *(Text(cell, "bold" if (row, column) in table.bold else "") for column, cell in enumerate(cells))
+        )
+    if table.title:
+        out.print(Text(table.title, "bold"), soft_wrap=True)
+    out.print(rendered)
+
+
+def print_parts(parts: Sequence[Part], headlines_last: bool = False) -> None:
+    out = console()
+    for part in parts:
+        for table in part.tables:
+            print_table(out, table)
+            out.print()
+        for note in part.notes:
+            out.print(Text(f"Note: {note}", "dim"), soft_wrap=True)
+        if part.headline and not headlines_last:
+            out.print(Text(part.headline, "bold"), soft_wrap=True)
+        if part.notes or (part.headline and not headlines_last):
+            out.print()
+    concluding = [part for part in parts if part.headline and headlines_last]
+    for part in concluding:
+        lead = f"{part.title}: " if len(concluding) > 1 else ""
+        out.print(Text.assemble(lead, (part.headline or "", "bold")), soft_wrap=True)

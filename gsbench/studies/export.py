@@ -1,0 +1,56 @@
+"""Writes settings that a study found as a recipe that runs as it is."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gsbench.core.writing import write_atomically
+from gsbench.data.sources import NAMED
+from gsbench.recipe.plan import Plan
+from gsbench.recipe.specs import Setting, Task
+
+
+def _relative(path: Path, folder: Path) -> str:
+    return os.path.relpath(path, folder) if path.anchor == folder.anchor else str(path)
+
+
+def _portable(block: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Paths are relative to the new recipe, and settings that only say "none" are left out."""
+    file, _, name = block["name"].rpartition(":")
+    if file.endswith(".py"):
+        block = block | {"name": f"{_relative(Path(file), folder)}:{name}"}
+    return {
+        key: _relative(value, folder)
+        if isinstance(value, Path)
+        else list(value)
+        if isinstance(value, tuple)
+        else value
+        for key, value in block.items()
+        if (key, value) != ("replica", 0)
+    }
+
+
+def write_recipe(path: Path, plan: Plan, task: Task, settings: Sequence[Setting], description: str) -> None:
+    folder, recipe = path.resolve().parent, plan.recipe
+    problem = {"name": task.problem.component.reference, **task.problem.params}
+    written = plan.document["problem"] if isinstance(plan.document["problem"], dict) else {}
+    for key in task.problem.data:  # A named data set stays a name.
+        if key not in written or written[key] in NAMED:
+            problem[key] = written.get(key)
+    document: dict[str, Any] = {
+        "description": description,
+        "problem": _portable({k: v for k, v in problem.items() if v is not None}, folder),
+    }
+    if task.warm_start:
+        warm_start = task.warm_start.as_entry() | {"steps": task.warm_steps}
+        document["warm_start"] = _portable({k: v for k, v in warm_start.items() if k != "label"}, folder)
+    skipped = {"description", "problem", "warm_start", "optimizers", "expect", "search"}
+    document |= recipe.model_dump(mode="json", exclude=skipped, exclude_unset=True, exclude_none=True)
+    if recipe.seeds == tuple(range(len(recipe.seeds))):
+        document["seeds"] = len(recipe.seeds)
+    document["optimizers"] = [_portable(setting.as_entry(), folder) for setting in settings]
+    text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
+    write_atomically(path, text.encode())

@@ -1,0 +1,139 @@
+"""Measures curvature, noise and bias at one point, off the cost counters and changing no state."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsbench.core.oracle import BatchSize
+from gsbench.core.problem import Instance
+from gsbench.core.streams import Stream, generator
+from gsbench.core.vector import Vector
+from gsbench.optimizers.scales import reciprocal_or_zero
+
+# A network is measured on this many of its samples, which bounds time and memory.
+POOL = 512
+
+
+def _per_seed(value: Tensor) -> np.ndarray:
+    return value.detach().double().cpu().numpy().reshape(-1)
+
+
+def _unit(vector: Vector) -> Vector:
+    return vector.clone().scale_(reciprocal_or_zero(vector.norm()))
+
+
+def _angle(a: Vector, b: Vector) -> Tensor:
+    """In degrees, from the chord, which unlike the cosine keeps small angles."""
+    return ((_unit(a) - _unit(b)).norm() / 2).clamp(max=1).asin() * (360 / math.pi)
+
+
+class Geometry:
+    def __init__(self, instance: Instance, batch_size: BatchSize, beta: float) -> None:
+        self._instance, self._batch_size, self._beta = instance, batch_size, beta
+        self._iterations, self._draws = (25, 200) if instance.lanes else (8, 20)
+        self._stream = Stream(instance.seeds, "probe", lambda rngs: instance.draws(rngs, False))
+        self._pool: Tensor | None = None
+        if not instance.lanes and instance.size > POOL:
+            rows = generator(instance.seeds[0], "probe pool").permutation(instance.size)[:POOL]
+            self._pool = torch.from_numpy(rows).to(instance.placement.device)
+        self.reference = instance.batch(None if self._pool is None else self._pool[None], "probe")
+        self._rng = generator(0, "probe direction")
+        self._eigenvector: Vector | None = None
+
+    def _top_eigenvalue(self, w: Vector) -> Tensor:
+        """In magnitude, by power iteration, started near the previous point's eigenvector."""
+        vector = _unit(
+            w.map(lambda part: self._instance.placement.tensor(self._rng.standard_normal(part.shape)))
+        )
+        if self._eigenvector is not None:
+            vector = _unit(vector.scale_(0.3).add_(self._eigenvector.map(torch.nan_to_num)))
+        # The fused recurrent kernels have no second derivative.
+        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+            loss, leaves = self._instance.differentiable(w, self.reference)
+            gradient = torch.autograd.grad(loss.sum(), leaves, create_graph=True, materialize_grads=True)
+            for _ in range(self._iterations):
+                slope = Vector(list(gradient), w.lanes).dot(vector).sum()
+                if not slope.requires_grad:  # A piecewise linear loss.
+                    return torch.zeros_like(vector.norm())
+                product = Vector(
+                    list(torch.autograd.grad(slope, leaves, retain_graph=True, materialize_grads=True)),
+                    w.lanes,
+                )
+                vector = _unit(product)
+        self._eigenvector = vector
+        return product.norm()
+
+    def _secant(self, w: Vector, gradient: Vector, step: Vector) -> Tensor:
+        """Along the optimizer's step, at a length that is local but clear of rounding."""
+        size, length = w.norm(), step.norm()
+        wanted = torch.where(size > 0, length.clamp(1e-3 * size, 0.02 * size), length)
+        other = w.clone().add_(_unit(step), wanted)
+        return (self._instance.gradient(other, self.reference) - gradient).norm() / (other - w).norm()
+
+    def _batch(self) -> Any:
+        assert isinstance(self._batch_size, int)
+        draws = self._stream.take(self._batch_size)
+        draws = draws if self._pool is None else self._pool[draws % POOL]
+        return self._instance.batch(draws, f"probe {self._stream.position}")
+
+    def _noise_and_bias(self, w: Vector, gradient: Vector) -> dict[str, np.ndarray]:
+        """The mean of c·g is taken as mean(c)·∇f + cov(c, g), which removes most sampling error."""
+        norm = gradient.norm()
+        errors: list[Tensor] = []
+        sums = {name: w.zeros() for name in ("normalized", "clipped", "independent")}
+        weights: dict[str, Any] = dict.fromkeys(sums, 0.0)
+        total, previous = w.zeros(), self._instance.gradient(w, self._batch()).norm()
+        for _ in range(self._draws):
+            drawn = self._instance.gradient(w, self._batch())
+            own, error = drawn.norm(), drawn - gradient
+            errors.append(error.norm())
+            total.add_(error)
+            # Clipping is set at the full gradient's norm, where it starts to matter.
+            scales = {
+                "normalized": reciprocal_or_zero(own),
+                "clipped": reciprocal_or_zero(torch.maximum(own, norm)),
+                "independent": reciprocal_or_zero(torch.maximum(previous, norm), self._beta),
+            }
+            for name, scale in scales.items():
+                sums[name].add_(error, scale)
+                weights[name] = weights[name] + scale
+            previous = own
+        for name, mean_step in sums.items():
+            mean_step.add_(total, -weights[name] / self._draws).add_(gradient, weights[name])
+        angles = {f"bias_{name}": _per_seed(_angle(mean_step, gradient)) for name, mean_step in sums.items()}
+        return angles | {"errors": np.stack([_per_seed(error) for error in errors], axis=1)}
+
+    def measure(self, w: Vector, step: Vector) -> dict[str, np.ndarray]:
+        """One value per seed; `errors` has a row of batch gradients' errors per seed."""
+        loss, gradient = self._instance.loss_and_gradient(w, self.reference)
+        values = {
+            "loss": _per_seed(loss),
+            "grad_norm": _per_seed(gradient.norm()),
+            "secant": _per_seed(self._secant(w, gradient, step)),
+            "hessian": _per_seed(self._top_eigenvalue(w)),
+        }
+        if self._batch_size == "full":
+            return values | {"errors": np.zeros((len(values["loss"]), 1))}
+        return values | self._noise_and_bias(w, gradient)
+
+    def least_loss(self, w: Vector) -> np.ndarray:
+        """Each seed's local minimum near `w`, by L-BFGS on the full loss."""
+        from scipy.optimize import minimize
+
+        points, least = w.parts[0].clone(), []
+        for seed in range(len(points)):
+
+            def loss_and_gradient(x: np.ndarray, seed: int = seed) -> tuple[float, np.ndarray]:
+                points[seed, 0] = self._instance.placement.tensor(x)
+                loss, gradient = self._instance.loss_and_gradient(
+                    Vector([points], lanes=True), self.reference
+                )
+                return float(loss[seed]), _per_seed(gradient.parts[0][seed])
+
+            start = _per_seed(points[seed].nan_to_num(0, 0, 0))
+            options = {"maxiter": 500, "ftol": 1e-14, "gtol": 0}
+            least.append(minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).fun)
+        return np.array(least)

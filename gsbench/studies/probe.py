@@ -1,0 +1,147 @@
+"""`gsbench probe`: follows an optimizer's trajectory, and fits the paper's assumptions along it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from gsbench.analysis.curves import final_badness, median
+from gsbench.analysis.fits import Fit, fit_noise, fit_pl, fit_smoothness
+from gsbench.core.errors import ExecutionError, InputError
+from gsbench.core.oracle import BatchSize
+from gsbench.engine.machine import configured
+from gsbench.engine.training import Training, build_rules, starting_point
+from gsbench.recipe.document import from_python
+from gsbench.recipe.grid import Entry
+from gsbench.recipe.plan import Plan
+from gsbench.recipe.plugins import user_traceback
+from gsbench.recipe.problems import build_problem, placement_for
+from gsbench.recipe.specs import Setting, Task
+from gsbench.results.collection import Results
+from gsbench.results.manifest import Manifest
+from gsbench.studies import advice
+from gsbench.studies.export import write_recipe
+from gsbench.studies.geometry import POOL, Geometry
+from gsbench.studies.session import Request, Session
+
+_SEEDS_ON_LANES = 4
+# Beyond these multiples of the first gradient norm, a run has diverged or rounding has taken over.
+_TRUSTED_NORMS = {"float32": (1e-9, 1e3), "float64": (1e-30, 1e3)}
+
+
+def _followed(plan: Plan, task: Task, session: Session, label: str | None) -> Setting:
+    """Of the candidates, the one that gets furthest without diverging; on a network, the first."""
+    entries = [entry for entry in plan.entries if label is None or entry.label in plan.labels(label)]
+    settings = plan.settings(entries, task.shape.batch_norm)
+    if len(settings) == 1 or not task.shape.lanes:
+        return settings[0]
+    quick = replace(task, evaluations=min(task.evaluations, 20), metrics=("objective",))
+    rows = session.runs(
+        Request(quick, settings, plan.recipe.seeds[:_SEEDS_ON_LANES]), "choosing a trajectory"
+    )
+    standings = [
+        (sum(run.status != "ok" for run in runs), median([final_badness(run) for run in runs]))
+        for runs in rows
+    ]
+    return settings[standings.index(min(standings))]
+
+
+@torch.no_grad()
+def trace(
+    task: Task, setting: Setting, seeds: Sequence[int], batch_size: BatchSize, points: int, session: Session
+) -> tuple[dict[str, np.ndarray], Training, Geometry]:
+    """Measurements as `[points, seeds, ...]`. They crowd at the start, where the gradient falls fastest."""
+    placement = placement_for(session.devices[0], task.dtype, task.precision)
+    instance = build_problem(task.problem).instance(seeds, placement)
+    training = Training.of(task, instance, build_rules([setting]), starting_point(task, instance))
+    geometry = Geometry(instance, batch_size, 2 / 3)
+    marks, measured = list(np.linspace(0, 1, points, endpoint=False) ** 2), []
+    with session.progress.stage("probing", 1):
+        while training.progress < 1:
+            if not marks or training.progress < marks[0]:
+                training.step()
+                continue
+            marks = [mark for mark in marks if mark > training.progress]
+            before = instance.flatten(training.w).clone()
+            training.step()
+            measured.append(geometry.measure(before, instance.flatten(training.w) - before))
+            session.progress.moved(1 - len(marks) / points)
+    return {name: np.stack([values[name] for values in measured]) for name in measured[0]}, training, geometry
+
+
+def _gaps(task: Task, losses: np.ndarray, training: Training, geometry: Geometry) -> tuple[np.ndarray, str]:
+    """The loss above its optimum, and where that optimum comes from."""
+    if task.shape.optimum is not None:
+        return losses - task.shape.optimum, "known"
+    if not task.shape.lanes:
+        return (losses if (losses >= 0).all() else losses * np.nan), "taken as 0, a lower bound"
+    least = np.fmin(geometry.least_loss(training.instance.flatten(training.w)), np.nanmin(losses, axis=0))
+    gaps = losses - least
+    return np.where(gaps > 1e-4 * np.abs(least), gaps, np.nan), "estimated by L-BFGS"
+
+
+def measure(
+    task: Task, setting: Setting, seeds: Sequence[int], size: BatchSize, points: int, session: Session
+) -> Fit:
+    with configured(session.devices[0], task.threads or (1 if task.shape.lanes else None), task.precision):
+        traced, training, geometry = trace(task, setting, seeds, size, points, session)
+        traced["gap"], optimum = _gaps(task, traced["loss"], training, geometry)
+    low, high = (traced["grad_norm"][0] * factor for factor in _TRUSTED_NORMS[task.dtype])
+    kept = (traced["grad_norm"] > low) & (traced["grad_norm"] < high)
+    values = {name: column[kept] for name, column in traced.items()}
+    norms, errors = values["grad_norm"], values.pop("errors")
+    values["noise"] = np.quantile(errors, 0.95, axis=1)
+    angles = {name.removeprefix("bias_"): values[name] for name in values if name.startswith("bias_")}
+    return {
+        "problem": task.problem.record,
+        "followed": setting.label,
+        "seeds": list(seeds),
+        "steps": training.oracle.steps,
+        "measured_on": task.shape.size if task.shape.lanes else min(POOL, task.shape.size),
+        "smoothness": fit_smoothness(norms, np.fmax(values["secant"], values["hessian"])),
+        "pl": fit_pl(norms, values["gap"]) | {"optimum": optimum},
+        "noise": fit_noise(norms, errors, size),
+        "bias": {name: median(column) for name, column in angles.items() if errors.any()},
+        "points": {name: column.tolist() for name, column in values.items()},
+    }
+
+
+def probe(
+    plan: Plan, session: Session, label: str | None, batch_size: int | None, points: int | None
+) -> tuple[Results, Path | None]:
+    """The findings, with the suggested settings' runs where those are cheap; and their recipe."""
+    plan.require_optimizers()
+    task = session.task(plan)
+    setting = _followed(plan, task, session, label)
+    lanes = task.shape.lanes and setting.component.load().lanes
+    size = batch_size or setting.params["batch_size"]
+    seeds = plan.recipe.seeds[: _SEEDS_ON_LANES if lanes else 1]
+    try:
+        found = measure(task, setting, seeds, size, points or (48 if task.shape.lanes else 12), session)
+    except InputError:
+        raise
+    except Exception as error:
+        raise ExecutionError(f"the probe failed:\n{user_traceback(error)}") from None
+    entries: list[dict[str, Any]] = []
+    if found["smoothness"]["alpha"] is not None:
+        norms = found["points"]["grad_norm"]
+        entries = advice.suggested(found["smoothness"], found["noise"], (min(norms), max(norms)), size)
+        entries += advice.conservative(found["smoothness"], found["noise"], found["steps"])
+    settings = plan.settings(Entry.read(from_python(entry, plan.document.origin)) for entry in entries)
+    manifest = Manifest(
+        f"{plan.name}-probe", "probe", dict(plan.document), findings={"probe": found | {"suggested": entries}}
+    )
+    checks = (
+        [Request(task, settings, plan.recipe.seeds, plan.target, "suggested")]
+        if settings and task.shape.lanes
+        else []
+    )
+    results = session.experiment(manifest, checks)
+    if not settings:
+        return results, None
+    path = session.store.root / "recipes" / f"{session.store.stem(manifest)}.yaml"
+    write_recipe(path, plan, task, settings, f"Settings suggested by a probe of {plan.name}.")
+    return results, path

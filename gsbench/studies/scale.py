@@ -1,0 +1,87 @@
+"""Measures a problem's scale at its start, so that search ranges need no hints."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gsbench.core.errors import InputError
+from gsbench.core.oracle import MAIN, Batch, BatchSize
+from gsbench.core.rule import Rule
+from gsbench.core.vector import Vector
+from gsbench.engine.machine import configured
+from gsbench.engine.oracle import CountingOracle
+from gsbench.engine.training import starting_point
+from gsbench.recipe.problems import build_problem, placement_for
+from gsbench.recipe.specs import Task
+
+_TRIED_LENGTHS = [2.0**power for power in range(-30, 31)]
+
+
+def rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+@dataclass
+class Scale:
+    """It doubles as the oracle of a quadratic model, on which any rule can try its first step."""
+
+    start: Vector
+    start_gradient: Vector
+    start_loss: Tensor
+    gradient_norm: float
+    length: float
+    """A step against the gradient that gains most of what such a step can."""
+    steps: int = 0
+
+    def draw(self, size: BatchSize, stream: str = MAIN) -> Batch:
+        return Batch(1, stream, None)
+
+    def gradient(self, w: Vector, batch: Batch) -> Vector:
+        return (w - self.start).scale_(self.gradient_norm / self.length).add_(self.start_gradient)
+
+    def loss_and_gradient(self, w: Vector, batch: Batch) -> tuple[Tensor, Vector]:
+        gradient = self.gradient(w, batch)
+        return self.start_loss + (w - self.start).dot(
+            gradient.clone().add_(self.start_gradient)
+        ) / 2, gradient
+
+    @torch.no_grad()
+    def unit_rate(self, rule: Rule) -> float:
+        """The rate at which the rule's first step has the measured length."""
+        try:
+            move = rule.advance(self.start.clone(), {}, self, 1.0)
+        except Exception:  # A plug-in's error; its runs meet it too, and report it.
+            return rule.rate
+        taken = abs(float(move.direction.norm() * move.scale))
+        return rule.rate * self.length / taken if 0 < taken < math.inf else rule.rate
+
+
+@torch.no_grad()
+def measure_scale(task: Task, seed: int, batch_size: BatchSize, device: str) -> Scale:
+    with configured(device, 1 if task.shape.lanes else task.threads, task.precision):
+        instance = build_problem(task.problem).instance(
+            [seed], placement_for(device, task.dtype, task.precision)
+        )
+        w = starting_point(task, instance)
+        batch = CountingOracle(instance, prefix="scale").draw(batch_size).content
+        loss, gradient = instance.loss_and_gradient(w, batch)
+        norm = float(gradient.norm())
+        if not 0 < norm < math.inf:
+            raise InputError(
+                f"the gradient's norm at the start is {norm:g}, so there is nothing to tune. Change the start."
+            )
+        gains: list[float] = []
+        for length in _TRIED_LENGTHS:
+            gain = float(loss - instance.loss(w.clone().add_(gradient, -length / norm), batch))
+            if gains and not gain > -abs(float(loss)) - max(gains):
+                break
+            gains.append(gain)
+    length = next(
+        length
+        for length, gain in zip(_TRIED_LENGTHS, gains, strict=False)
+        if gain >= 0.6 * max(gains) or gain == max(gains)
+    )
+    start, slope = (instance.unflatten(vector).map(lambda part: part.double()) for vector in (w, gradient))
+    return Scale(start, slope, loss.double().reshape(()), rounded(norm, 2), length)

@@ -1,0 +1,170 @@
+"""Gets runs: from the store where it has them, and from the engine where it does not."""
+
+import subprocess
+from collections import defaultdict
+from collections.abc import Collection, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gsbench.core.errors import InputError
+from gsbench.data.sources import DataFinder
+from gsbench.engine.chunks import Chunk, cut
+from gsbench.engine.identity import family, run_ids, seed_keys
+from gsbench.engine.machine import choose_devices
+from gsbench.engine.runner import Job
+from gsbench.engine.workers import run_locally
+from gsbench.recipe.plan import Plan, require_batches_fit
+from gsbench.recipe.specs import Setting, Task
+from gsbench.results.collection import Results, members_of
+from gsbench.results.manifest import Manifest, Member
+from gsbench.results.record import Run, decode_runs, parse_document
+from gsbench.results.store import Store
+from gsbench.studies.options import Options, Progress
+
+
+class Interrupted(KeyboardInterrupt):
+    """Carries the runs that had finished."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+
+
+@dataclass(frozen=True)
+class Request:
+    """Every setting on every seed."""
+
+    task: Task
+    settings: Sequence[Setting]
+    seeds: Sequence[int]
+    target: dict[str, Any] | None = None
+    protocol: str = "recipe"
+
+    @cached_property
+    def families(self) -> list[str]:
+        known = {setting.component: setting for setting in self.settings}
+        names = {component: family(self.task, setting) for component, setting in known.items()}
+        return [names[setting.component] for setting in self.settings]
+
+    @cached_property
+    def ids(self) -> list[list[str]]:
+        """By setting and seed."""
+        keys = seed_keys(self.task, self.seeds)
+        return [
+            run_ids(name, setting, keys) for name, setting in zip(self.families, self.settings, strict=True)
+        ]
+
+    def chunks(self) -> list[Chunk]:
+        require_batches_fit(self.task, self.settings)
+        by_family: dict[str, dict[str, int]] = defaultdict(dict)
+        for index, setting in enumerate(self.settings):
+            by_family[self.families[index]].setdefault(setting.key, index)
+        chunks: list[Chunk] = []
+        for name, places in by_family.items():
+            settings, ids = (
+                [self.settings[i] for i in places.values()],
+                [self.ids[i] for i in places.values()],
+            )
+            chunks += cut(Chunk(self.task, name, settings, self.seeds, ids, self.target))
+        # Neighbours on the same seeds share their instance.
+        return sorted(chunks, key=lambda chunk: chunk.seeds)
+
+
+class Session:
+    def __init__(self, options: Options, progress: Progress | None = None) -> None:
+        if any(path.is_file() for path in (options.out, *options.out.parents)):
+            raise InputError(f"--out {options.out}: a file is in the way. Name a folder.")
+        self.options, self.progress, self.store = options, progress or Progress(), Store(options.out)
+        self.devices = choose_devices(options.device, remote=options.scheduler is not None)
+        self.computed = 0
+        self._renewed: set[str] = set()
+
+    def task(self, plan: Plan) -> Task:
+        finder = DataFinder(self.options.data_dir, self.options.offline or self.options.dry_run)
+        return plan.task(finder, self.devices[0].partition(":")[0])
+
+    @cached_property
+    def _git_commit(self) -> str | None:
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        try:
+            return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+        except (OSError, subprocess.CalledProcessError):
+            return None
+
+    def stored(self, request: Request, columns: Collection[str] | None) -> dict[str, tuple[Run, Path]]:
+        ids = {id_ for row in request.ids for id_ in row}
+        ids &= self._renewed if self.options.force else ids
+        found = self.store.find(self.store.files_of(request.families) if ids else (), ids, columns)
+        return {run.id: (run, path) for run, path in found if run.status != "failed"}
+
+    def _finished(self, jobs: Sequence[Job]) -> Generator[tuple[Job, bytes], None, None]:
+        if self.options.scheduler is None:
+            yield from run_locally(jobs, self.devices, self.options.jobs, self.progress.working)
+            return
+        try:
+            from gsbench.engine.cluster import run_on_cluster
+        except ImportError:
+            raise InputError('--scheduler needs Dask: pip install "dask[distributed]".') from None
+        yield from run_on_cluster(jobs, self.devices[0], self.options.scheduler)
+
+    def fill(
+        self,
+        request: Request,
+        found: dict[str, tuple[Run, Path]],
+        columns: Collection[str] | None,
+        title: str,
+    ) -> None:
+        """Puts each run of the request in `found` with its file, as soon as that file is safe."""
+        found |= self.stored(request, columns)
+        checkpoints = self.store.root / "checkpoints"
+        missing = [part for chunk in request.chunks() for part in chunk.without(found)]
+        jobs = [Job(chunk, self._git_commit, checkpoints, self.options.checkpoint_every) for chunk in missing]
+        if not jobs:
+            return
+        if self.options.force:
+            for job in jobs:
+                job.discard_checkpoint()
+        with (
+            self.progress.stage(title, sum(chunk.runs for chunk in missing)),
+            closing(self._finished(jobs)) as done,
+        ):
+            for job, content in done:
+                path = self.store.add(job.chunk.family, content)
+                job.discard_checkpoint()
+                runs = decode_runs(parse_document(content, path), columns)
+                found |= {run.id: (run, path) for run in runs}
+                self._renewed.update(run.id for run in runs)
+                self.computed += len(runs)
+                self.progress.finished(job)
+
+    def runs(self, request: Request, title: str) -> list[list[Run]]:
+        """By setting and seed, outside any experiment."""
+        found: dict[str, tuple[Run, Path]] = {}
+        self.fill(request, found, request.task.metrics, title)
+        return [[found[id_][0] for id_ in row] for row in request.ids]
+
+    def experiment(self, manifest: Manifest, requests: Sequence[Request]) -> Results:
+        """The manifest is stored first, so that whatever finishes can be reported."""
+        found: dict[str, tuple[Run, Path]] = {}
+        for request in requests:
+            require_batches_fit(request.task, request.settings)
+            rows = zip(request.settings, request.ids, strict=True)
+            manifest.members += [Member(s.label, request.protocol, request.target, ids) for s, ids in rows]
+            manifest.families = sorted({*manifest.families, *request.families})
+            manifest.notes = list(dict.fromkeys([*manifest.notes, *request.task.shape.notes]))
+
+        def results() -> Results:
+            return Results(members_of(manifest, {id_: run for id_, (run, _) in found.items()}), [manifest])
+
+        self.store.save(manifest)
+        try:
+            for request in requests:
+                targeted = [request.target["metric"]] if request.target else []
+                self.fill(request, found, None if self.options.whole_curves else targeted, manifest.name)
+        except KeyboardInterrupt:
+            raise Interrupted(results()) from None
+        manifest.files = sorted({path.name for _, path in found.values()})
+        self.store.save(manifest)
+        return results()

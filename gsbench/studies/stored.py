@@ -1,0 +1,44 @@
+"""`gsbench compare --results`: picks stored runs that can be paired. It runs nothing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gsbench.analysis.groups import Group, Section, sections_of
+from gsbench.analysis.paired import derived_target
+from gsbench.core.errors import InputError, suggest
+from gsbench.core.names import spelling
+from gsbench.results.collection import Results
+from gsbench.results.record import cost_column
+
+
+def _named(section: Section, name: str) -> list[Group]:
+    exact = [group for group in section.groups if name in (group.label, group.name)]
+    spelt = [group for group in section.groups if spelling(name) == spelling(group.label)]
+    return exact or spelt or [g for g in section.groups if spelling(name) == spelling(g.optimizer["name"])]
+
+
+def pairable(
+    results: Results, names: Sequence[str], unit: str, target: dict[str, Any] | None
+) -> list[Section]:
+    sections = sections_of(results.runs, unit, target)
+    homes = {name: [section for section in sections if _named(section, name)] for name in names}
+    for name in (name for name in names if not homes[name]):
+        raise InputError(
+            f"no stored run is labelled '{name}'. {suggest(name, (run.label for run in results.runs))}"
+        )
+    shared = [section for section in sections if all(section in home for home in homes.values())]
+    if not shared:
+        places = "; ".join(f"{name} on {home[0].title}" for name, home in homes.items())
+        raise InputError(
+            f"runs from different problems or budgets cannot be paired: {places}. Run them from one recipe."
+        )
+    for section in shared:
+        section.groups = list(dict.fromkeys(group for name in names for group in _named(section, name)))
+        if len(section.groups) < 2:
+            raise InputError(f"{' and '.join(names)} are one method; name two different ones.")
+        if not set.intersection(*({run.seed for run in group.runs} for group in section.groups)):
+            raise InputError(f"{section.title}: these methods share no seed, so they cannot be paired.")
+        if cost_column(unit) not in section.columns:
+            raise InputError(f"{section.title}: these runs did not record {unit}.")
+        section.target = section.target or derived_target(section.groups)
+    return shared
