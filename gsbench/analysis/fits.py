@@ -29,9 +29,7 @@ def _too_little(norms: np.ndarray) -> str | None:
     if len(norms) < _FEWEST_POINTS:
         return f"only {len(norms)} points could be used, too few to fit anything"
     if (span := norms.max() / norms.min()) < _LEAST_SPAN:
-        return (
-            f"the gradient norm spans only a factor of {span:.2g}, too little to fit anything; run for longer"
-        )
+        return f"the gradient norm spans only a factor of {span:.2g}, too little to fit anything; run for longer"
     return None
 
 
@@ -47,7 +45,11 @@ def _with_intervals(samples: dict[str, np.ndarray]) -> Fit:
 
 
 def fit_smoothness(norms: np.ndarray, curvatures: np.ndarray) -> Fit:
-    """L0 + L1·‖∇f‖^α: its shape by least squares on logarithms, then lifted over 95% of the points."""
+    """L0 + L1·‖∇f‖^α: its shape by least squares on logarithms, then scaled to cover 95% of the points.
+
+    The trend may be that sum or the larger of its two terms. Both meet Assumption 1 with the same α,
+    but fitting a sum to a floor with a sharp corner would overstate α.
+    """
     norms, curvatures = _usable(norms, curvatures)
     if reason := _too_little(norms):
         return {"L0": None, "L1": None, "alpha": None, "reason": reason}
@@ -55,19 +57,20 @@ def fit_smoothness(norms: np.ndarray, curvatures: np.ndarray) -> Fit:
     # The knee is the gradient norm at which the two terms are equal; the first is L0 = 0.
     knee_grid = [-np.inf, *np.linspace(x.min() - 4, x.max(), 48)]
     alphas, knees = (grid.ravel() for grid in np.meshgrid(np.arange(0.01, 2.005, 0.01), knee_grid))
-    residuals = y - np.logaddexp((alphas * knees)[:, None], alphas[:, None] * x)
-    residuals -= (means := residuals.mean(axis=1, keepdims=True))
+    terms = (alphas * knees)[:, None], alphas[:, None] * x
+    above_sum = y - np.logaddexp(*terms)
+    residuals = np.vstack([above_sum, y - np.maximum(*terms)])
+    residuals -= residuals.mean(axis=1, keepdims=True)
     weights = _resample_weights(len(x))
     errors = weights @ np.square(residuals).T - np.square(weights @ residuals.T) / len(x)
-    best = errors.argmin(axis=1)
+    best = errors.argmin(axis=1) % len(alphas)
     lifts = [
-        np.quantile(np.repeat(residuals[i], row.astype(int)), QUANTILE)
-        for i, row in zip(best, weights, strict=True)
+        np.quantile(np.repeat(above_sum[i], row.astype(int)), QUANTILE) for i, row in zip(best, weights, strict=True)
     ]
-    L1 = np.exp(means[best, 0] + lifts)
+    L1 = np.exp(lifts)
     fit = _with_intervals({"L0": L1 * np.exp(alphas[best] * knees[best]), "L1": L1, "alpha": alphas[best]})
     envelope = fit["L0"] + fit["L1"] * norms ** fit["alpha"]
-    explained = 1 - errors[0, best[0]] / max(float(np.square(y - y.mean()).sum()), 1e-12)
+    explained = 1 - errors[0].min() / max(float(np.square(y - y.mean()).sum()), 1e-12)
     plain = bool(envelope.max() / envelope.min() < _LEAST_GROWTH or explained < 0.3)
     if plain:
         levels = np.array([np.quantile(np.repeat(curvatures, row.astype(int)), QUANTILE) for row in weights])
@@ -102,27 +105,20 @@ def fit_noise(norms: np.ndarray, errors: np.ndarray, batch_size: int | str) -> F
     """τ1·‖∇f‖ + τ2 through each point's 95th percentile of `errors`, by relative least squares."""
     from scipy.optimize import nnls
 
-    empty = {"tau1": None, "tau2": None, "batch_size": batch_size, "quantile": QUANTILE}
+    empty: Fit = {"tau1": None, "tau2": None, "batch_size": batch_size, "quantile": QUANTILE}
     if isinstance(batch_size, str) or not errors.any():
         return empty | {"tau1": 0.0, "tau2": 0.0, "reason": "these gradients are exact"}
-    errors, norms = (
-        values[np.isfinite(errors).all(axis=1) & (np.median(errors, axis=1) > 0)]
-        for values in (errors, norms)
-    )
+    measured = np.isfinite(errors).all(axis=1) & (np.median(errors, axis=1) > 0)
+    errors, norms = errors[measured], norms[measured]
     norms, levels = _usable(norms, np.quantile(errors, QUANTILE, axis=1))
     if reason := _too_little(norms):
         return empty | {"reason": reason}
     design = np.column_stack([norms, np.ones_like(norms)]) / levels[:, None]
     scale = design.max(axis=0)
     taus = np.array(
-        [
-            nnls(design / scale * row[:, None], row)[0] / scale
-            for row in np.sqrt(_resample_weights(len(norms)))
-        ]
+        [nnls(design / scale * row[:, None], row)[0] / scale for row in np.sqrt(_resample_weights(len(norms)))]
     )
-    fit = (
-        empty | _with_intervals({"tau1": taus[:, 0], "tau2": taus[:, 1]}) | {"tail_index": tail_index(errors)}
-    )
+    fit: Fit = empty | _with_intervals({"tau1": taus[:, 0], "tau2": taus[:, 1]}) | {"tail_index": tail_index(errors)}
     if fit["tau1"] >= 1:  # The error of a mean falls as the root of the batch size.
         fit["mending_batch_size"] = math.ceil(batch_size * (fit["tau1"] / 0.9) ** 2)
     return fit
@@ -131,4 +127,6 @@ def fit_noise(norms: np.ndarray, errors: np.ndarray, batch_size: int | str) -> F
 def describe_tails(index: float | None) -> str:
     if index is None or index > 8:
         return "light tails"
-    return f"{'heavy tails with no finite variance' if index < 2 else 'moderately heavy tails'} (index {number(index, 2)})"
+    return (
+        f"{'heavy tails with no finite variance' if index < 2 else 'moderately heavy tails'} (index {number(index, 2)})"
+    )

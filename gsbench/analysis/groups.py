@@ -82,9 +82,7 @@ def _groups(runs: list[Run]) -> list[Group]:
     return groups
 
 
-def sections_of(
-    runs: Iterable[Run], unit: str | None = None, target: dict[str, Any] | None = None
-) -> list[Section]:
+def sections_of(runs: Iterable[Run], unit: str | None = None, target: dict[str, Any] | None = None) -> list[Section]:
     """`unit` and `target` default to the budget's unit and the experiment's target."""
     by_context: dict[tuple[str, str], list[Run]] = defaultdict(list)
     for run in runs:
@@ -105,9 +103,7 @@ def _entitle(sections: list[Section]) -> None:
     for section in sections:
         run = section.first
         namesakes = {
-            other.first.context: other.first
-            for other in sections
-            if other.first.problem["name"] == run.problem["name"]
+            other.first.context: other.first for other in sections if other.first.problem["name"] == run.problem["name"]
         }
         texts = differences([other.problem | other.conditions for other in namesakes.values()])
         text = texts[list(namesakes).index(run.context)]

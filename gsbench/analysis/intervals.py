@@ -19,6 +19,10 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.high == math.inf, self.median
+
 
 @cache
 def _coin_tails(tosses: int) -> np.ndarray:

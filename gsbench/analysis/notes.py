@@ -24,9 +24,9 @@ def _clipping(rows: list[Row]) -> Iterator[str]:
                 row.group.name
             )
         elif shares == {1}:
-            found[
-                f"always fired, so this is {'normalized SGD' if is_plain else 'the normalized method'}"
-            ].append(row.group.name)
+            found[f"always fired, so this is {'normalized SGD' if is_plain else 'the normalized method'}"].append(
+                row.group.name
+            )
     return (f"{_listed(names)}: clipping {what}." for what, names in found.items())
 
 
@@ -49,20 +49,16 @@ def _edges(rows: list[Row]) -> Iterator[str]:
 
 def notes_on(verdict: Verdict) -> list[str]:
     rows, target = verdict.rows, verdict.section.target
-    notes = [*_clipping(rows), *_edges(rows)]
+    lost = [f"{row.group.name} on {row.diverged} of {row.runs} seeds" for row in rows if row.diverged]
+    notes = [f"Diverged: {_listed(lost)}. Those runs count as the worst in every median."] * bool(lost)
+    notes += [*_clipping(rows), *_edges(rows)]
     fewest = min(row.runs for row in rows)
     if fewest == 1:
         notes.append("One seed only: a difference here may be luck.")
     elif fewest < 6:
-        notes.append(
-            f"With {fewest} seeds the brackets are the runs' range, which is less than a 95% interval."
-        )
+        notes.append(f"With {fewest} seeds the brackets are the runs' range, which is less than a 95% interval.")
     if target and target.get("derived"):
-        notes.append(
-            "No target was given. This is the tightest level that each method reaches on 3/4 of its seeds."
-        )
+        notes.append("No target was given. This is the tightest level that each method reaches on 3/4 of its seeds.")
     if len({row.group.label for row in rows}) < len(rows) and target:
-        notes.append(
-            "The best of a grid, chosen on these seeds, looks better than it is; `gsbench sweep` avoids that."
-        )
+        notes.append("The best of a grid, chosen on these seeds, looks better than it is; `gsbench sweep` avoids that.")
     return notes

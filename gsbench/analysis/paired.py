@@ -10,14 +10,7 @@ import numpy as np
 
 from gsbench.analysis.curves import badness, best_badness, cost_to_target, quantile
 from gsbench.analysis.groups import Group, Section
-from gsbench.analysis.intervals import (
-    LEVEL,
-    holm,
-    ratio_estimate,
-    share_interval,
-    sign_test,
-    signed_rank_test,
-)
+from gsbench.analysis.intervals import LEVEL, holm, ratio_estimate, share_interval, sign_test, signed_rank_test
 from gsbench.results.record import cost_column
 
 
@@ -69,15 +62,7 @@ def compare_costs(names: tuple[str, str], costs: np.ndarray, diverged: np.ndarra
     winner = names[0 if lead > 0 else 1] if p < LEVEL else None
     counts = int((a < b).sum()), int((a > b).sum())
     return Comparison(
-        *names,
-        len(a),
-        ratio,
-        (low, high),
-        *counts,
-        _shares(list(arrived)),
-        _shares(list(diverged)),
-        p,
-        winner,
+        *names, len(a), ratio, (low, high), *counts, _shares(list(arrived)), _shares(list(diverged)), p, winner
     )
 
 
@@ -99,9 +84,7 @@ def _horizon(section: Section, groups: Sequence[Group]) -> float:
     if section.unit in section.first.conditions.get("budget", [section.unit]):
         return math.inf
     column = cost_column(section.unit)
-    return min(
-        (run.curve[column][-1] for g in groups for run in g.runs if run.status == "ok"), default=math.inf
-    )
+    return min((run.curve[column][-1] for g in groups for run in g.runs if run.status == "ok"), default=math.inf)
 
 
 def compare_groups(section: Section, groups: Sequence[Group]) -> list[Comparison]:
@@ -109,19 +92,14 @@ def compare_groups(section: Section, groups: Sequence[Group]) -> list[Comparison
     assert section.target is not None
     horizon = _horizon(section, groups)
     outcomes = {
-        group: {
-            run.seed: (cost_to_target(run, section.target, section.unit), run.status)
-            for run in group.measured
-        }
+        group: {run.seed: (cost_to_target(run, section.target, section.unit), run.status) for run in group.measured}
         for group in groups
     }
     comparisons = []
     for pair in combinations(groups, 2):
         if seeds := sorted(outcomes[pair[0]].keys() & outcomes[pair[1]].keys()):
             costs = np.array([[outcomes[group][seed][0] for seed in seeds] for group in pair])
-            diverged = np.array(
-                [[outcomes[group][seed][1] == "diverged" for seed in seeds] for group in pair]
-            )
+            diverged = np.array([[outcomes[group][seed][1] == "diverged" for seed in seeds] for group in pair])
             censored = np.where(costs > horizon, math.inf, costs)
             comparisons.append(compare_costs((pair[0].name, pair[1].name), censored, diverged))
     return corrected(comparisons)

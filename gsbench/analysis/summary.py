@@ -20,15 +20,13 @@ class Row:
 
     @property
     def standing(self) -> tuple[float, ...]:
-        """Sorts the best first."""
-        cost = self.cost.median if self.cost else math.inf
-        return cost, -self.reached / self.runs, self.final.median, (self.diverged + self.failed) / self.runs
+        """Sorts the best first. A median whose interval has no upper end ranks below any that has."""
+        cost = self.cost.rank if self.cost else ()
+        return *cost, -self.reached / self.runs, *self.final.rank, (self.diverged + self.failed) / self.runs
 
 
 def summarize(group: Group, section: Section) -> Row:
-    costs = (
-        [cost_to_target(run, section.target, section.unit) for run in group.runs] if section.target else []
-    )
+    costs = [cost_to_target(run, section.target, section.unit) for run in group.runs] if section.target else []
     statuses = [run.status for run in group.runs]
     return Row(
         group,

@@ -73,9 +73,7 @@ class Verdict:
     @cached_property
     def against_leader(self) -> list[Comparison]:
         """The best method's comparisons, with the runner-up first."""
-        ranked = [
-            row.group.name for row in sorted(self.contenders, key=lambda row: (row.standing, row.group.name))
-        ]
+        ranked = [row.group.name for row in sorted(self.contenders, key=lambda row: (row.standing, row.group.name))]
         involved = [item for item in self.comparisons if ranked[0] in (item.a, item.b)]
         return sorted(involved, key=lambda item: max(ranked.index(item.a), ranked.index(item.b)))
 
@@ -91,11 +89,7 @@ class Verdict:
 
     def as_json(self) -> list[dict[str, Any]]:
         section = self.section
-        shared = {
-            "protocol": section.first.protocol,
-            "problem": section.first.problem["name"],
-            "cost": section.unit,
-        }
+        shared = {"protocol": section.first.protocol, "problem": section.first.problem["name"], "cost": section.unit}
         return [
             asdict(item) | shared | {"target": section.target, "sentence": sentence(item, section.unit)}
             for item in self.comparisons

@@ -10,11 +10,7 @@ from gsbench.core.names import UNITS
 
 
 def _compare_stored(
-    names: tuple[str, ...],
-    folders: tuple[Path, ...],
-    cost: str,
-    target: dict[str, Any] | None,
-    shared: Shared,
+    names: tuple[str, ...], folders: tuple[Path, ...], cost: str, target: dict[str, Any] | None, shared: Shared
 ) -> None:
     from gsbench.cli import output
     from gsbench.report.document import compose
@@ -36,11 +32,7 @@ def _compare_stored(
 @click.command()
 @click.argument("names", nargs=-1, required=True, metavar="A B [C...]")
 @click.option(
-    "--recipe",
-    "recipes",
-    multiple=True,
-    metavar="RECIPE",
-    help="Repeat for several problems. Default: phase.",
+    "--recipe", "recipes", multiple=True, metavar="RECIPE", help="Repeat for several problems. Default: phase."
 )
 @click.option(
     "--results",
@@ -52,11 +44,7 @@ def _compare_stored(
 )
 @click.option("--no-tune", is_flag=True, help="Compare at the recipe's own settings only.")
 @click.option(
-    "--cost",
-    type=click.Choice(UNITS),
-    default="gradients",
-    show_default=True,
-    help="The unit of cost and budget.",
+    "--cost", type=click.Choice(UNITS), default="gradients", show_default=True, help="The unit of cost and budget."
 )
 @target_option
 @trials_option
@@ -79,9 +67,7 @@ def compare(
     if len(names) < 2:
         raise click.UsageError("Name at least two optimizers, as in `gsbench compare ian_sgd clip_sgd`.")
     if folders and (recipes or shared.overrides or trials):
-        raise click.UsageError(
-            "--results runs nothing, so --recipe, --set, --seeds and --trials do not apply."
-        )
+        raise click.UsageError("--results runs nothing, so --recipe, --set, --seeds and --trials do not apply.")
     if folders:
         _compare_stored(names, folders, cost, goal, shared)
         return

@@ -25,9 +25,7 @@ def _components(kind: Any) -> list[dict[str, Any]]:
             else field.default
             for key, field in cls.model_fields.items()
         }
-        described.append(
-            {"name": name, "description": inspect.cleandoc(cls.__doc__ or ""), "parameters": parameters}
-        )
+        described.append({"name": name, "description": inspect.cleandoc(cls.__doc__ or ""), "parameters": parameters})
     return described
 
 
@@ -52,9 +50,7 @@ def listing(kind: str | None, as_json: bool) -> None:
     from gsbench.report.tables import Table
     from gsbench.report.terminal import console, print_table
 
-    listed = {
-        name: _recipes() if name == "recipes" else _components(name) for name in ([kind] if kind else _KINDS)
-    }
+    listed = {name: _recipes() if name == "recipes" else _components(name) for name in ([kind] if kind else _KINDS)}
     if as_json:
         click.echo(orjson.dumps(listed, default=str))
         return
@@ -64,16 +60,10 @@ def listing(kind: str | None, as_json: bool) -> None:
         rows = []
         for item in items:
             own = [
-                (key, value)
-                for key, value in item.get("parameters", {}).items()
-                if (key, value) not in shared.items()
+                (key, value) for key, value in item.get("parameters", {}).items() if (key, value) not in shared.items()
             ]
-            settings = ", ".join(
-                key if value is None else f"{key}={setting_text(value, 3)}" for key, value in own
-            )
-            rows.append(
-                [item["name"], "\n".join(filter(None, (item["description"].partition("\n")[0], settings)))]
-            )
+            settings = ", ".join(key if value is None else f"{key}={setting_text(value, 3)}" for key, value in own)
+            rows.append([item["name"], "\n".join(filter(None, (item["description"].partition("\n")[0], settings)))])
         print_table(out, Table("", [name, ""], rows, text_columns=2))
         if name == "optimizers":
             out.print(

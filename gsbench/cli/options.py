@@ -28,9 +28,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON i
 trials_option = click.option(
     "--trials", type=int, metavar="N", help="Tuning trials per optimizer. Default: 96, or 16 on networks."
 )
-target_option = click.option(
-    "--target", metavar="[METRIC=]VALUE", help="Use this target, as in 20 or grad_norm=1e-2."
-)
+target_option = click.option("--target", metavar="[METRIC=]VALUE", help="Use this target, as in 20 or grad_norm=1e-2.")
 
 _SHARED = [
     out_option,
@@ -42,12 +40,8 @@ _SHARED = [
         help="Change the recipe, as in optimizers.sgd.lr=1e-4.",
     ),
     click.option("--seeds", metavar="N", help="Run this many seeds, or a list such as [3,7]."),
-    click.option(
-        "--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Default: a GPU if there is one."
-    ),
-    click.option(
-        "--jobs", type=click.IntRange(min=1), metavar="N", help="Workers at most. Default: what is fastest."
-    ),
+    click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Default: a GPU if there is one."),
+    click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Workers at most. Default: what is fastest."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option(
         "--data-dir",
@@ -57,9 +51,7 @@ _SHARED = [
         metavar="DIR",
         help="Look for data here first.",
     ),
-    click.option(
-        "--offline", is_flag=True, envvar="GSBENCH_OFFLINE", show_envvar=True, help="Never download."
-    ),
+    click.option("--offline", is_flag=True, envvar="GSBENCH_OFFLINE", show_envvar=True, help="Never download."),
     click.option("--force", is_flag=True, help="Compute stored runs again."),
     click.option(
         "--checkpoint-every",

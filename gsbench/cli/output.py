@@ -29,9 +29,7 @@ def print_json(results: Results, parts: Sequence[Part] = (), **more: Any) -> Non
     tuning = [item for part in parts for item in part.tuning]
     comparisons = [item for part in parts if part.verdict for item in part.verdict.as_json()]
     probes = [part.probe for part in parts if part.probe]
-    found = (
-        (probes[0] if probes else {}) | ({"tuning": tuning} if tuning else {}) | {"comparisons": comparisons}
-    )
+    found = (probes[0] if probes else {}) | ({"tuning": tuning} if tuning else {}) | {"comparisons": comparisons}
     click.echo(encode(results.runs, **found | more), nl=False)
 
 
@@ -62,21 +60,12 @@ def report_failures(results: Results) -> bool:
 
 
 def say_where(results: Results, session: "Session") -> None:
-    reused = (
-        "" if session.computed >= len(results.runs) else f", {len(results.runs) - session.computed:,} reused"
-    )
-    say(
-        f"{session.computed:,} runs computed{reused}. Results are in {session.store.root}; see `gsbench report`."
-    )
+    reused = "" if session.computed >= len(results.runs) else f", {len(results.runs) - session.computed:,} reused"
+    say(f"{session.computed:,} runs computed{reused}. Results are in {session.store.root}; see `gsbench report`.")
 
 
 def show(
-    results: Results,
-    shared: "Shared",
-    session: "Session",
-    paired: bool = False,
-    quiet: bool = False,
-    **more: Any,
+    results: Results, shared: "Shared", session: "Session", paired: bool = False, quiet: bool = False, **more: Any
 ) -> bool:
     """Returns whether a run failed. `quiet` leaves stdout to the caller."""
     sections = sections_of(results.runs)

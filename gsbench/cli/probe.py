@@ -10,9 +10,7 @@ from gsbench.cli.options import Shared, shared_options
 @click.command()
 @click.argument("recipe")
 @click.option(
-    "--optimizer",
-    metavar="LABEL",
-    help="Follow this one. Default: the recipe's best, or on a network its first.",
+    "--optimizer", metavar="LABEL", help="Follow this one. Default: the recipe's best, or on a network its first."
 )
 @click.option(
     "--batch-size",
@@ -21,15 +19,10 @@ from gsbench.cli.options import Shared, shared_options
     help="Measure the noise at this size. Default: the optimizer's.",
 )
 @click.option(
-    "--points",
-    type=click.IntRange(1, 1000),
-    metavar="N",
-    help="Points per seed. Default: 48, or 12 on a network.",
+    "--points", type=click.IntRange(1, 1000), metavar="N", help="Points per seed. Default: 48, or 12 on a network."
 )
 @shared_options
-def probe(
-    recipe: str, optimizer: str | None, batch_size: int | None, points: int | None, **options: Any
-) -> None:
+def probe(recipe: str, optimizer: str | None, batch_size: int | None, points: int | None, **options: Any) -> None:
     """Measure a problem's smoothness and noise, and suggest settings."""
     from gsbench.cli import dry_run, output
     from gsbench.recipe.plan import load_plan

@@ -18,12 +18,8 @@ from gsbench.core.names import UNITS
     type=click.Choice(["terminal", *ALL_FORMATS]),
     help="Write only these; `terminal` writes no file. Default: all.",
 )
-@click.option(
-    "--cost", type=click.Choice(UNITS), help="The unit of cost in tables and figures. Default: the budget's."
-)
-@click.option(
-    "--metric", "metrics", multiple=True, metavar="NAME", help="Draw only these curves. Default: all."
-)
+@click.option("--cost", type=click.Choice(UNITS), help="The unit of cost in tables and figures. Default: the budget's.")
+@click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Draw only these curves. Default: all.")
 @target_option
 @click.option(
     "--to",
@@ -62,9 +58,7 @@ def report(
     sections = sections_of(results.runs, cost, goal)
     for section in (section for section in sections if section.columns):
         if cost and cost_column(cost) not in section.columns:
-            raise InputError(
-                f"{section.title}: these runs did not record {cost}. Run them with `timed: true`."
-            )
+            raise InputError(f"{section.title}: these runs did not record {cost}. Run them with `timed: true`.")
         if goal and section.target is None:
             raise InputError(
                 f"--target: {section.title} has no '{goal['metric']}'. {suggest(goal['metric'], section.metrics)}"

@@ -95,10 +95,6 @@ class Rule(Settings):
         return self.model_dump(mode="json", exclude_none=True)
 
     @classmethod
-    def keys(cls) -> list[str]:
-        return list(cls.model_fields)
-
-    @classmethod
     def takes_tuple(cls, key: str) -> bool:
         """Whether a flat list is one value of this setting and not a grid."""
         return key in cls.model_fields and bool(field_types(cls, key) & {tuple, list})

@@ -19,9 +19,12 @@ class Stream:
         self, seeds: Sequence[int], name: str, make_block: Callable[[list[np.random.Generator]], Tensor]
     ) -> None:
         self.position = 0
-        self._make = lambda number: make_block([generator(seed, name, number) for seed in seeds])
+        self._seeds, self._name, self._make_block = seeds, name, make_block
         self._number = 0
         self._block = self._make(0)
+
+    def _make(self, number: int) -> Tensor:
+        return self._make_block([generator(seed, self._name, number) for seed in self._seeds])
 
     def take(self, count: int) -> Tensor:
         """The next `count` draws, as `[seeds, count, ...]`."""

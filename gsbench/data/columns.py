@@ -66,9 +66,7 @@ def _features(
         return [], "dropped, because it is constant or empty"
     if len(kinds) > _MOST_CATEGORIES and not is_categorical:
         return [], f"dropped, because it is text with {len(kinds)} different values"
-    return [
-        (labels == kind).to_numpy(float) for kind in kinds[1:]
-    ], f"{len(kinds)} categories, one-hot encoded"
+    return [(labels == kind).to_numpy(float) for kind in kinds[1:]], f"{len(kinds)} categories, one-hot encoded"
 
 
 def read_delimited(path: Path, target: str, categorical: Sequence[str], drop: Sequence[str]) -> Table:

@@ -24,9 +24,7 @@ def _find_header(path: Path, text: str, target: str) -> tuple[str, int]:
     """The header is the first row that names the target, which also settles the delimiter."""
     seen: list[str] = []
     for number, line in enumerate(islice(io.StringIO(text), _LINES_ABOVE_HEADER)):
-        splits = {
-            mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in _DELIMITERS
-        }
+        splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in _DELIMITERS}
         for delimiter, cells in splits.items():
             if sum(map(bool, cells)) > 1 and column_key(target) in map(column_key, cells):
                 return delimiter, number
@@ -44,7 +42,9 @@ def read_cells(path: Path, target: str) -> tuple[pd.DataFrame, str]:
         lines = islice(io.StringIO(text), skipped, None)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=False)
         header = [column_key(cell) for cell in next(reader)]
-        rows = {reader.line_num + skipped: [cell.strip() for cell in row] for row in reader}
+        rows = {}
+        for row in reader:
+            rows[reader.line_num + skipped] = [cell.strip() for cell in row]
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table: {error}.") from None
     while not header[-1]:

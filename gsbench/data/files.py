@@ -27,8 +27,7 @@ def read_arrays(path: Path, required: Sequence[str], optional: Sequence[str] = (
             arrays = {name: archive[name] for name in (*required, *optional) if name in found}
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
         raise InputError(
-            f"{path} is not an .npz of plain numeric arrays. Write it with numpy.savez; "
-            "pickled objects are not read."
+            f"{path} is not an .npz of plain numeric arrays. Write it with numpy.savez; pickled objects are not read."
         ) from None
     if missing := [name for name in required if name not in arrays]:
         raise InputError(f"{path} has no array {', '.join(missing)}; it holds {', '.join(found) or 'none'}.")

@@ -65,9 +65,7 @@ def _folders(root: Path, size: int) -> Splits:
     """`root/class/image`, or the same under `root/train` and `root/test`."""
     from torchvision.datasets import ImageFolder
 
-    folders = (
-        {name: root / name for name in ("train", "test")} if (root / "train").is_dir() else {"train": root}
-    )
+    folders = {name: root / name for name in ("train", "test")} if (root / "train").is_dir() else {"train": root}
     splits, classes = {}, None
     for name, folder in folders.items():
         if not folder.is_dir():

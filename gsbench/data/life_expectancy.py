@@ -52,6 +52,4 @@ def paper_table(path: Path) -> Table:
             f"{path} is not the paper's Life Expectancy table. For your own table, name the column to "
             "predict as `target`."
         ) from None
-    return Table(
-        standardized(frame.drop(columns=_TARGET).to_numpy()), standardized(frame[_TARGET].to_numpy())
-    )
+    return Table(standardized(frame.drop(columns=_TARGET).to_numpy()), standardized(frame[_TARGET].to_numpy()))

@@ -35,13 +35,9 @@ NAMED = {
         "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed",
     ),
     "mushrooms": Source(
-        "mushrooms",
-        f"{_LIBSVM}/mushrooms",
-        "f39a4eb628dc61a7d43760815b061c9e497aa728ce1ad8bde57a09ef6043b538",
+        "mushrooms", f"{_LIBSVM}/mushrooms", "f39a4eb628dc61a7d43760815b061c9e497aa728ce1ad8bde57a09ef6043b538"
     ),
-    "a1a": Source(
-        "a1a", f"{_LIBSVM}/a1a", "eb54c45f1bdb51286f803dd092eb8202b44637a858fc6c4e533a2d64a0d94b4e"
-    ),
+    "a1a": Source("a1a", f"{_LIBSVM}/a1a", "eb54c45f1bdb51286f803dd092eb8202b44637a858fc6c4e533a2d64a0d94b4e"),
 }
 
 

@@ -26,9 +26,7 @@ def read_npz(path: Path) -> Table:
     arrays = read_arrays(path, ["X", "y"])
     if arrays["X"].ndim != 2:
         raise InputError(f"{path}: X has shape {arrays['X'].shape}, but must be [rows, features].")
-    return Table(
-        arrays["X"].astype(float), one_per_row(path, "y", arrays["y"], len(arrays["X"])).astype(float)
-    )
+    return Table(arrays["X"].astype(float), one_per_row(path, "y", arrays["y"], len(arrays["X"])).astype(float))
 
 
 def read_libsvm(path: Path) -> Table:

@@ -100,9 +100,7 @@ def cut(whole: Chunk) -> Iterator[Chunk]:
     task, shape = whole.task, whole.task.shape
     shares_lanes = shape.lanes and not task.timed and whole.settings[0].component.load().lanes
     groups: dict[str, list[int]] = defaultdict(list)
-    for index in sorted(
-        range(len(whole.settings)), key=lambda i: (whole.settings[i].rate, whole.settings[i].key)
-    ):
+    for index in sorted(range(len(whole.settings)), key=lambda i: (whole.settings[i].rate, whole.settings[i].key)):
         groups[_structure(whole.settings[index])].append(index)
     seeds = sorted(range(len(whole.seeds)), key=lambda j: whole.seeds[j])
     for members in groups.values():

@@ -95,8 +95,7 @@ def run_on_cluster(jobs: Sequence[Job], device: str, address: str) -> Iterator[t
         client.register_plugin(files)
         try:
             futures = {
-                client.submit(_run_on_worker, job, device, files.name, source_digest(), pure=False): job
-                for job in jobs
+                client.submit(_run_on_worker, job, device, files.name, source_digest(), pure=False): job for job in jobs
             }
             for future, content in as_completed(futures, loop=client.loop, with_results=True):
                 yield futures.pop(future), content

@@ -18,23 +18,13 @@ _DECIDING_FOLDERS = ("core", "data", "engine", "optimizers", "problems")
 @cache
 def source_digest() -> str:
     package = Path(__file__).parents[1]
-    return digest(
-        [sha256(file) for name in _DECIDING_FOLDERS for file in sorted((package / name).glob("*.py"))]
-    )
+    return digest([sha256(file) for name in _DECIDING_FOLDERS for file in sorted((package / name).glob("*.py"))])
 
 
 def family(task: Task, setting: Setting) -> str:
     """What a setting's runs share with others of the same optimizer. It prefixes their files."""
-    code = [
-        source_digest(),
-        str(torch.__version__),
-        np.__version__,
-        setting.component.name,
-        setting.component.code,
-    ]
-    return digest(
-        [task.problem.key, task.conditions, task.metrics, task.timed, task.threads, task.device, code]
-    )
+    code = [source_digest(), str(torch.__version__), np.__version__, setting.component.name, setting.component.code]
+    return digest([task.problem.key, task.conditions, task.metrics, task.timed, task.threads, task.device, code])
 
 
 def seed_keys(task: Task, seeds: Sequence[int]) -> list[str]:

@@ -28,9 +28,7 @@ def train(
 ) -> list[list[Outcome]]:
     """Steps until the budget is spent or every lane has diverged. Outcomes are by seed and setting."""
     saved = checkpoint.restore(instance.placement.device) if checkpoint else None
-    training = Training.of(
-        task, instance, rules, instance.start() if saved else starting_point(task, instance)
-    )
+    training = Training.of(task, instance, rules, instance.start() if saved else starting_point(task, instance))
     recorder = Recorder(task, instance, len(rules))
     hopeless, began = False, time.monotonic()
     if saved:
@@ -55,9 +53,7 @@ def train(
             checkpoint.save({"training": training.state_dict(), "recorder": recorder.state_dict()})
         if observer and (now := time.monotonic()) - reported > _SECONDS_BETWEEN_REPORTS:
             stepping = max(0, now - began - evaluation_seconds * (recorder.points - resumed_points))
-            expected = (
-                stepping / max(training.progress - resumed_at, 1e-12) + evaluation_seconds * task.evaluations
-            )
+            expected = stepping / max(training.progress - resumed_at, 1e-12) + evaluation_seconds * task.evaluations
             observer(min(training.progress, 1), expected)
             reported = now
     return recorder.outcomes()

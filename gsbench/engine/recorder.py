@@ -46,11 +46,7 @@ class Recorder:
         self._waiting.append(point)
         self._costs.append(costs)
         if move is not None:
-            seen = {
-                "step_length": move.direction.norm() * move.scale,
-                "norm": move.norm,
-                "clipped": self._clipped,
-            }
+            seen = {"step_length": move.direction.norm() * move.scale, "norm": move.norm, "clipped": self._clipped}
             for name, value in seen.items():
                 if value is not None:
                     self._columns.setdefault(name, []).append(value.expand(self._shape))
@@ -92,7 +88,7 @@ class Recorder:
             gap = np.full((*column.shape[:2], points - column.shape[-1]), np.nan, column.dtype)
             columns[name] = np.concatenate([gap, column], -1)
         columns = {name: columns[name] for name in (*self._task.metrics, *sorted(columns))}
-        lost = diverged.any(-1)
+        lost = np.asarray(diverged.any(-1))
         ends = np.where(lost, diverged.argmax(-1) + 1, points)
 
         def outcome(lane: tuple[int, int]) -> Outcome:
@@ -104,9 +100,7 @@ class Recorder:
                 share = float(counts[lane][end - points - 1] / costs["step"][end - 1])
             return Outcome(curve, bool(lost[lane]), share)
 
-        return [
-            [outcome((seed, setting)) for setting in range(self._shape[1])] for seed in range(self._shape[0])
-        ]
+        return [[outcome((seed, setting)) for setting in range(self._shape[1])] for seed in range(self._shape[0])]
 
     @property
     def points(self) -> int:
@@ -114,8 +108,7 @@ class Recorder:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            name: getattr(self, f"_{name}")
-            for name in ("waiting", "costs", "columns", "clipped", "limit", "diverged")
+            name: getattr(self, f"_{name}") for name in ("waiting", "costs", "columns", "clipped", "limit", "diverged")
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:

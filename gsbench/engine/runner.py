@@ -66,9 +66,7 @@ def _explain(error: BaseException) -> str:
 def _runs(job: Job, device: str, observer: Observer | None) -> list[Run]:
     chunk, task, error = job.chunk, job.chunk.task, None
     try:
-        outcomes = train(
-            task, _instance(chunk, device), build_rules(chunk.settings), job.checkpoint, observer
-        )
+        outcomes = train(task, _instance(chunk, device), build_rules(chunk.settings), job.checkpoint, observer)
     except ExecutionError:
         raise
     except (Exception, SystemExit) as failure:

@@ -54,7 +54,7 @@ class RuleOptimizer(Optimizer):
     def __init__(self, params: ParamsT, lr: float | None = None, **settings: Any) -> None:
         if unused := sorted(_ENGINE_ONLY & settings.keys()):
             raise TypeError(f"{', '.join(unused)}: your training loop decides this, not the optimizer")
-        self._validated = self.rule(**settings, **({} if lr is None else {"lr": lr}))
+        self._validated = self.rule.model_validate(settings if lr is None else settings | {"lr": lr})
         defaults = self._validated.model_dump(exclude=_ENGINE_ONLY | {"normalized_lr"})
         super().__init__(params, defaults | {"lr": self._validated.rate})
         self._current_rule()

@@ -2,7 +2,6 @@
 
 import inspect
 from contextlib import suppress
-from functools import cache
 from typing import Any, ClassVar
 
 import torch
@@ -49,16 +48,17 @@ class TorchOptimizer(Rule):
         matched = {key: default for key, default in shared.items() if isinstance(default, float | int)}
         if "lr" not in cls.arguments and not cls.takes_any_keyword:
             matched["lr"] = 1.0
+        known = cls.setting_names()
         for key, value in values.items():
-            if key not in cls.keys() and not cls.takes_any_keyword:
-                raise ValueError(f"{cls.__name__} takes no '{key}'. {suggest(key, cls.keys())}")
+            if key not in known and not cls.takes_any_keyword:
+                raise ValueError(f"{cls.__name__} takes no '{key}'. {suggest(key, known)}")
             matched[key] = value if key in cls.model_fields else _typed(value)
             if isinstance(matched[key], str) and key not in shared and type(cls.arguments.get(key)) is float:
                 parse_number(value)
         return matched
 
     @classmethod
-    def keys(cls) -> list[str]:
+    def setting_names(cls) -> list[str]:
         return [*cls.model_fields, *cls.arguments]
 
     @classmethod
@@ -133,7 +133,6 @@ class TorchOptimizer(Rule):
         return {"checkpoint": state["optimizer"].state_dict()}
 
 
-@cache
 def as_rule(factory: type[Optimizer]) -> type[Rule]:
     parameters = list(inspect.signature(factory).parameters.values())[1:]
     named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]

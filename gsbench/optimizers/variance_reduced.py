@@ -12,9 +12,7 @@ from gsbench.core.vector import Scalar, Vector
 from gsbench.optimizers.scales import Beta, normalized
 
 
-def corrected(
-    w: Vector, state: State, oracle: Oracle, size: BatchSize, memory: Scalar | None
-) -> tuple[Vector, Vector]:
+def corrected(w: Vector, state: State, oracle: Oracle, size: BatchSize, memory: Scalar | None) -> tuple[Vector, Vector]:
     """v ← g(w) + memory·(v − g(w_prev)) on one batch, or g(w) with no memory. Returns v and g(w)."""
     batch = oracle.draw(size)
     gradient = oracle.gradient(w, batch)

@@ -84,9 +84,7 @@ class DROInstance(ClosedFormInstance):
         w, weights = points[..., :-1], self._divergence.weights(t)
         mass = weights.mean(-1, keepdim=True)
         fit = (weights.mul_(errors) @ x).div_(x.shape[-2])
-        return torch.cat(
-            [fit.addcmul_(mass, w.sign() / (1 + w.abs()), value=self._regularization), 1 - mass], -1
-        )
+        return torch.cat([fit.addcmul_(mass, w.sign() / (1 + w.abs()), value=self._regularization), 1 - mass], -1)
 
     def _errors(self, w: Vector, batch: Arrays) -> Tensor:
         return torch.baddbmm(batch[1].unsqueeze(1), w.parts[0][..., :-1], batch[0].mT, beta=-1)
@@ -107,9 +105,7 @@ class DROInstance(ClosedFormInstance):
         shift = self._divergence.best_shift(t)
         values = {"objective": self._dual(t - shift, self._penalty * shift)[:, 0]}
         if "grad_norm" in metrics:
-            values["grad_norm"] = row_norms(
-                self._gradient(points, errors, t - points[:, -1:] / self._penalty, x)
-            )
+            values["grad_norm"] = row_norms(self._gradient(points, errors, t - points[:, -1:] / self._penalty, x))
         if "validation_loss" in metrics:
             x, y = (array[seed] for array in self.validation)
             values["validation_loss"] = (w @ x.mT - y).square().mean(-1) / 2

@@ -68,4 +68,4 @@ class ImageClassification(NetworkProblem):
                 nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
-        return trim_convolutions(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+        return trim_convolutions(network).to(memory_format=torch.channels_last)

@@ -62,8 +62,7 @@ class LaneInstance(Instance):
             return self.train
         rows = (draws + self._first_rows).view(-1)
         picked = [
-            table.index_select(0, draws.reshape(-1) if table.shape[0] == self.size else rows)
-            for table in self._tables
+            table.index_select(0, draws.reshape(-1) if table.shape[0] == self.size else rows) for table in self._tables
         ]
         return tuple(array.view(*draws.shape, *array.shape[1:]) for array in picked)
 
@@ -92,9 +91,7 @@ class LaneInstance(Instance):
             for seed, lanes in enumerate(together.flatten(1, 2))
             for rows in lanes.split(block)
         ]
-        return {
-            name: torch.cat([part[name] for part in measured]).view(together.shape[:3]) for name in metrics
-        }
+        return {name: torch.cat([part[name] for part in measured]).view(together.shape[:3]) for name in metrics}
 
 
 class ClosedFormInstance(LaneInstance):

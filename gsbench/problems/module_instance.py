@@ -40,10 +40,7 @@ class _Samples(NamedTuple):
         """Parts with their shares. They interleave, so data sorted by class does not skew BatchNorm."""
         total = self.targets.shape[0]
         count = -(-total // _LARGEST_PART)
-        parts = [
-            _Samples(self.inputs[i::count], self.targets[i::count], self.dropout_seed + i)
-            for i in range(count)
-        ]
+        parts = [_Samples(self.inputs[i::count], self.targets[i::count], self.dropout_seed + i) for i in range(count)]
         return [(part, part.targets.shape[0] / total) for part in parts]
 
 
@@ -111,9 +108,7 @@ class ModuleInstance(Instance):
         for parameter, part in zip(self._parameters, w.parts, strict=True):
             parameter.data = part
         device, dtype = self.placement.device, self.placement.dtype
-        precision = torch.autocast(
-            "cuda" if "cuda" in device else "cpu", torch.bfloat16, self.placement.bfloat16
-        )
+        precision = torch.autocast("cuda" if "cuda" in device else "cpu", torch.bfloat16, self.placement.bfloat16)
         with seeded(samples.dropout_seed, device), precision:
             outputs: Tensor = self.module(self._problem.inputs(samples.inputs, dtype))
         return outputs.to(dtype)

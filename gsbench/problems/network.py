@@ -56,9 +56,7 @@ class NetworkProblem(Problem):
 
     def data_for(self, seed: int) -> Data:
         data = super().data_for(seed)
-        return replace(
-            data, **{name: _as_arrays(getattr(data, name)) for name in ("train", "validation", "test")}
-        )
+        return replace(data, **{name: _as_arrays(getattr(data, name)) for name in ("train", "validation", "test")})
 
     def _seeded(self, seed: int) -> tuple[Data, nn.Module]:
         data = self.data_for(seed)

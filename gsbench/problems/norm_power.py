@@ -37,9 +37,7 @@ class NoisyProblem(Problem):
         shape = (max(1, _VALUES_PER_BLOCK // self.dim), self.dim)
         if self.noise == "skewed":
             draws = np.zeros(shape)
-            draws[:, 0] = np.where(
-                rng.random(shape[0]) < _SKEWED_SHARE, 1, -_SKEWED_SHARE / (1 - _SKEWED_SHARE)
-            )
+            draws[:, 0] = np.where(rng.random(shape[0]) < _SKEWED_SHARE, 1, -_SKEWED_SHARE / (1 - _SKEWED_SHARE))
             return draws
         if self.noise == "heavy_tailed":
             return np.asarray(rng.standard_t(self.tail_index, shape) / self.dim**0.5)

@@ -64,9 +64,7 @@ class PhaseRetrieval(LinearProblem):
         assert self.data is not None
         arrays = {k: v.astype(float) for k, v in read_arrays(self.data, ["A", "y", "w0"], ["w_star"]).items()}
         if arrays["A"].ndim != 2:
-            raise InputError(
-                f"{self.data}: A has shape {arrays['A'].shape}, but must be [measurements, dim]."
-            )
+            raise InputError(f"{self.data}: A has shape {arrays['A'].shape}, but must be [measurements, dim].")
         measurements, dim = arrays["A"].shape
         return Data(
             (arrays["A"], one_per_row(self.data, "y", arrays["y"], measurements)),

@@ -33,9 +33,7 @@ class LogisticRegression(LinearProblem, TableProblem):
         labels = np.unique(table.targets).tolist()
         if len(labels) != 2:
             shown = ", ".join(map(str, labels[:5])) + ", …" * (len(labels) > 5)
-            raise InputError(
-                f"{self.data}: logistic regression needs two labels, not {len(labels)}: {shown}."
-            )
+            raise InputError(f"{self.data}: logistic regression needs two labels, not {len(labels)}: {shown}.")
         note = f"label {labels[0]} read as −1, and {labels[1]} as +1"
         return Table(table.features, np.where(table.targets == labels[1], 1.0, -1.0), (*table.notes, note))
 

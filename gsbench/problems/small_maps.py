@@ -23,9 +23,7 @@ class TrimmedConv2d(nn.Conv2d):
             return super().forward(input)
         weight = self.weight[:, :, rows[0], columns[0]]
         seen = input[:, :, : weight.shape[2], : weight.shape[3]]
-        flat = functional.linear(
-            seen.permute(0, 2, 3, 1).flatten(1), weight.permute(0, 2, 3, 1).flatten(1), self.bias
-        )
+        flat = functional.linear(seen.permute(0, 2, 3, 1).flatten(1), weight.permute(0, 2, 3, 1).flatten(1), self.bias)
         return flat[:, :, None, None]
 
 

@@ -48,9 +48,7 @@ class TableProblem(Problem):
     def prepare_targets(self, table: Table) -> Table:
         """For regression: numbers, standardized if the features were."""
         if table.targets.dtype.kind != "f":
-            raise InputError(
-                f"{self.data}: the target '{self.target}' is text, but regression needs numbers."
-            )
+            raise InputError(f"{self.data}: the target '{self.target}' is text, but regression needs numbers.")
         if not table.targets.std():
             raise InputError(f"{self.data}: the target is constant, so there is nothing to fit.")
         return table._replace(targets=standardized(table.targets)) if self.target else table

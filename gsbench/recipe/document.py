@@ -74,9 +74,7 @@ class _Reader:
                 "Look for aliases that repeat or contain one another."
             )
         if node.tag not in yaml.SafeLoader.yaml_constructors and not node.tag.endswith((":value", ":merge")):
-            raise InputError(
-                f"{self.at(node.start_mark).place}: the tag {node.tag} is not allowed; remove it."
-            )
+            raise InputError(f"{self.at(node.start_mark).place}: the tag {node.tag} is not allowed; remove it.")
         if isinstance(node, yaml.MappingNode):
             return self._block(node, depth)
         if isinstance(node, yaml.SequenceNode):

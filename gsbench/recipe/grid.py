@@ -63,38 +63,25 @@ class Entry:
 
     def _axes(self, skipped: frozenset[str]) -> list[dict[str, list[Any] | Range]]:
         """Groups of keys that vary together. The groups are crossed."""
-        axes = {
-            key: axis for key in self.block.without(*_ENTRY_KEYS) if (axis := self._axis(key)) is not None
-        }
+        axes = {key: axis for key in self.block.without(*_ENTRY_KEYS) if (axis := self._axis(key)) is not None}
         zipped = self.block.get("zip") or []
         zipped = [str(key) for key in zipped] if isinstance(zipped, list) else [str(zipped)]
         for key in zipped:
             if key not in axes:
-                raise complaint(
-                    self.block, "zip", self.subject, f"'{key}' is not a list here. {suggest(key, axes)}"
-                )
+                raise complaint(self.block, "zip", self.subject, f"'{key}' is not a list here. {suggest(key, axes)}")
         if len({_length(axes[key]) for key in zipped}) > 1:
             raise complaint(self.block, "zip", self.subject, "the lists must have the same length")
         groups = [zipped, *([key] for key in axes if key not in zipped)]
-        return list(
-            filter(None, ({key: axes[key] for key in group if key not in skipped} for group in groups))
-        )
+        return list(filter(None, ({key: axes[key] for key in group if key not in skipped} for group in groups)))
 
     def count(self, skipped: frozenset[str] = frozenset()) -> int:
         return math.prod(_length(next(iter(group.values()))) for group in self._axes(skipped))
 
     def combinations(self, skipped: frozenset[str] = frozenset()) -> Iterator[dict[str, Any]]:
         """Each point of the grid, without the `skipped` keys."""
-        fixed = {
-            key: value
-            for key, value in self.block.without(*_ENTRY_KEYS, *skipped).items()
-            if value is not None
-        }
+        fixed = {key: value for key, value in self.block.without(*_ENTRY_KEYS, *skipped).items() if value is not None}
         choices = [
-            [
-                dict(zip(group, values, strict=True))
-                for values in zip(*map(_values, group.values()), strict=True)
-            ]
+            [dict(zip(group, values, strict=True)) for values in zip(*map(_values, group.values()), strict=True)]
             for group in self._axes(skipped)
         ]
         for picks in product(*choices):
@@ -106,9 +93,7 @@ class Entry:
         except ValueError as error:
             raise complaint(self.block, "", self.subject, str(error)) from None
         except ArithmeticError:
-            raise complaint(
-                self.block, "lr", self.subject, "these constants give no finite settings"
-            ) from None
+            raise complaint(self.block, "lr", self.subject, "these constants give no finite settings") from None
         return validated(self.rule, values, self.block, self.subject, _ENTRY_KEYS)
 
     def setting(self, values: dict[str, Any], batch_norm: bool = False) -> Setting:

@@ -30,9 +30,7 @@ def _explain(model: type[BaseModel], error: Mapping[str, Any], extra_keys: tuple
                 model, extra_keys = inner, ()
         return f"unknown key. {suggest(error['loc'][-1], [*model.model_fields, *extra_keys])}"
     if error["type"] == "missing":
-        return "is missing; add it" + (
-            ", as in `budget: {steps: 1000}`" if error["loc"] == ("budget",) else ""
-        )
+        return "is missing; add it" + (", as in `budget: {steps: 1000}`" if error["loc"] == ("budget",) else "")
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])
     if error["type"] in ("model_type", "dict_type"):
@@ -42,11 +40,7 @@ def _explain(model: type[BaseModel], error: Mapping[str, Any], extra_keys: tuple
 
 
 def validated(
-    model: type[Model],
-    values: Mapping[str, Any],
-    block: Block,
-    subject: str,
-    extra_keys: tuple[str, ...] = (),
+    model: type[Model], values: Mapping[str, Any], block: Block, subject: str, extra_keys: tuple[str, ...] = ()
 ) -> Model:
     """`values` as a `model`. They were written in `block`, and `subject` says what they are."""
     try:

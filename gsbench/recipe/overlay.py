@@ -38,7 +38,7 @@ def label_of(entry: Block) -> str:
 def entries_of(recipe: Block) -> list[Block]:
     origin = recipe.origin_of("optimizers")
     listed = recipe.get("optimizers") or []
-    entries = [named_block(entry, origin) for entry in listed] if isinstance(listed, list) else [None]
+    entries: list[Any] = [named_block(entry, origin) for entry in listed] if isinstance(listed, list) else [None]
     if not all(isinstance(entry, Block) for entry in entries):
         raise InputError(f"{origin.place}: optimizers: must be a list, as in `- {{name: sgd, lr: 0.1}}`.")
     return entries
@@ -58,10 +58,7 @@ def addressed(entries: Sequence[Block], address: str) -> list[int]:
 def _merged(base: Any, change: Any) -> Any:
     if not isinstance(base, Block) or not isinstance(change, Block):
         return change
-    if (
-        spelling(str(change.get("name", base.get("name")))) != spelling(str(base.get("name")))
-        and "name" in base
-    ):
+    if spelling(str(change.get("name", base.get("name")))) != spelling(str(base.get("name"))) and "name" in base:
         return change
     result = base.without(*(rival for key in change for rival in _RIVALS.get(key, ())))
     for key, value in change.items():
@@ -78,15 +75,9 @@ def _overlaid(base: Block, change: Block) -> Block:
     inherited = len(entries)
     for entry in entries_of(change):
         labels = [spelling(label_of(other)) for other in entries[:inherited]]
-        matches = [
-            i
-            for i, label in enumerate(labels)
-            if label_of(entry) == "*" or label == spelling(label_of(entry))
-        ]
+        matches = [i for i, label in enumerate(labels) if label_of(entry) == "*" or label == spelling(label_of(entry))]
         for index in matches:
-            entries[index] = _merged(
-                entries[index], entry.without("label") if label_of(entry) == "*" else entry
-            )
+            entries[index] = _merged(entries[index], entry.without("label") if label_of(entry) == "*" else entry)
         entries += [] if matches else [entry]
     result.put("optimizers", entries, change.origins.get("optimizers", base.origin_of("optimizers")))
     return result
@@ -122,9 +113,7 @@ def extended(recipe: Block, chain: tuple[Path, ...] = ()) -> Block:
         raise InputError(f"{origin.place}: extends: {error}") from None
     if path in chain or len(chain) > _LONGEST_CHAIN:
         names = " → ".join(file.name for file in (*chain, path))
-        raise InputError(
-            f"{origin.place}: extends: forms a cycle, or a chain of over {_LONGEST_CHAIN}: {names}."
-        )
+        raise InputError(f"{origin.place}: extends: forms a cycle, or a chain of over {_LONGEST_CHAIN}: {names}.")
     return _narrowed(_overlaid(extended(read_document(path), (*chain, path)), recipe))
 
 
@@ -156,9 +145,7 @@ def with_override(recipe: Block, assignment: str) -> Block:
         raise _no_such_label(origin, keys[1], entries)
     for index in found:
         renamed = keys[2:] == ["name"]
-        entries[index] = _merged(
-            entries[index].without(*["name"] * renamed), _nested(keys[2:], value, origin)
-        )
+        entries[index] = _merged(entries[index].without(*["name"] * renamed), _nested(keys[2:], value, origin))
     result = recipe.without()
     result["optimizers"] = entries
     return result

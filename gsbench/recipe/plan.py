@@ -50,9 +50,7 @@ class Plan:
 
     def require_optimizers(self) -> None:
         if not self.entries:
-            raise complaint(
-                self.document, "optimizers", "", "is missing; add `- {name: sgd, lr: 0.1}` under it"
-            )
+            raise complaint(self.document, "optimizers", "", "is missing; add `- {name: sgd, lr: 0.1}` under it")
 
     def settings(self, entries: Iterable[Entry] | None = None, batch_norm: bool = False) -> list[Setting]:
         """The grids expanded. A setting listed twice under one label counts once."""
@@ -62,15 +60,10 @@ class Plan:
         return list({(setting.label, setting.key): setting for setting in settings}.values())
 
     def labels(self, address: str) -> list[str]:
-        return [
-            self.entries[index].label for index in addressed([entry.block for entry in self.entries], address)
-        ]
+        return [self.entries[index].label for index in addressed([entry.block for entry in self.entries], address)]
 
     def usual_batch_size(self) -> BatchSize:
-        size = (
-            _usual_batch_size([entry.block for entry in self.entries])
-            or Rule.model_fields["batch_size"].default
-        )
+        size = _usual_batch_size([entry.block for entry in self.entries]) or Rule.model_fields["batch_size"].default
         return validated(_BatchSize, {"batch_size": size}, self.document, "optimizers").batch_size
 
     def warm_start(self) -> tuple[Setting | None, int]:
@@ -78,12 +71,8 @@ class Plan:
         if block is None:
             return None, 0
         if not isinstance(block, Block):
-            raise complaint(
-                self.document, "warm_start", "", "must be a mapping: {name: gd, lr: 0.1, steps: 5}"
-            )
-        steps = validated(
-            _WarmSteps, {key: block[key] for key in block.keys() & {"steps"}}, block, "warm_start"
-        )
+            raise complaint(self.document, "warm_start", "", "must be a mapping: {name: gd, lr: 0.1, steps: 5}")
+        steps = validated(_WarmSteps, {key: block[key] for key in block.keys() & {"steps"}}, block, "warm_start")
         entry = Entry.read(block.without("steps"), "warm_start")
         if entry.count() > 1 or not entry.rule.lanes:
             raise complaint(block, "", "warm_start", "takes one setting of a native rule, with no grid")

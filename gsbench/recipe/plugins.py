@@ -51,9 +51,7 @@ def _imported_files(file: Path, root: Path) -> Iterator[Path]:
             continue
         for parts in (name.split(".") for name in names):
             for path in (base.joinpath(*parts[: end + 1]) for end in range(len(parts))):
-                yield from (
-                    found for found in (path.with_suffix(".py"), path / "__init__.py") if found.is_file()
-                )
+                yield from (found for found in (path.with_suffix(".py"), path / "__init__.py") if found.is_file())
 
 
 def _with_imports(files: Iterable[Path], root: Path) -> tuple[Path, ...]:
@@ -97,9 +95,7 @@ def _import(where: str) -> tuple[ModuleType, tuple[Path, ...]]:
             return module, ()
         file = Path(module.__file__ or "").resolve()
         root = file.parents[where.count(".") + (file.name == "__init__.py")]
-    helpers = {
-        name: source for name in sys.modules.keys() - before if (source := _local_source(sys.modules[name]))
-    }
+    helpers = {name: source for name in sys.modules.keys() - before if (source := _local_source(sys.modules[name]))}
     _helper_modules.update(helpers.keys() - {module.__name__} if where.endswith(".py") else helpers)
     if not where.endswith(".py") and not _local_source(module):
         # An installed package: all of it, and not the libraries beside it.

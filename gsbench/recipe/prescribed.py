@@ -39,9 +39,7 @@ def with_theory(rule: type[Rule], values: dict[str, Any]) -> dict[str, Any]:
     derived: dict[str, float] = {}
     if noise:
         settings = theory.noise_settings(noise.get("tau1", 0), noise.get("tau2", 0))
-        derived = {
-            key: settings[key] for tau, key in (("tau1", "norm_scale"), ("tau2", "delta")) if tau in noise
-        }
+        derived = {key: settings[key] for tau, key in (("tau1", "norm_scale"), ("tau2", "delta")) if tau in noise}
         if both := [key for key in derived if key in plain]:
             raise ValueError(f"tau1 and tau2 set norm_scale and delta; remove `{both[0]}` or them")
     if isinstance(request := values.get("lr"), dict) and "theory" in request:

@@ -71,9 +71,7 @@ class Component:
     def load(self) -> Any:
         component, cls = resolve(self.kind, self.reference, Path())
         if component.code != self.code:
-            raise InputError(
-                f"the code of {self.name} is not what it was when the command began. Run it again."
-            )
+            raise InputError(f"the code of {self.name} is not what it was when the command began. Run it again.")
         return cls
 
 

@@ -110,9 +110,7 @@ class Recipe(Settings):
     @model_validator(mode="before")
     @classmethod
     def _short_forms(cls, values: dict[str, Any]) -> dict[str, Any]:
-        listed = {
-            key: [values[key]] for key in ("metrics", "expect") if isinstance(values.get(key), str | dict)
-        }
+        listed = {key: [values[key]] for key in ("metrics", "expect") if isinstance(values.get(key), str | dict)}
         return values | listed
 
     @field_validator("seeds", mode="wrap")

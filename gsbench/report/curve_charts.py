@@ -30,9 +30,7 @@ def _thinned(length: int) -> np.ndarray:
 
 def _axis_values(rows: Sequence[Row], metric: str, unit: str) -> np.ndarray:
     """What the axis must show: the runs that finished, and where every run began."""
-    values = [
-        run.curve[metric][: 2 if metric in _NAMES else 1] for row in rows for run in row.group.measured[:1]
-    ]
+    values = [run.curve[metric][: 2 if metric in _NAMES else 1] for row in rows for run in row.group.measured[:1]]
     for row in rows:
         if finished := [run for run in row.group.runs if run.status == "ok"]:
             values += band(finished, metric, unit)[1:]
@@ -53,13 +51,9 @@ def _clipped_share(row: Row, unit: str, palette: Palette) -> Trace:
     return Trace(_legend(row), cost[[window[-1] for window in windows]], means, palette[row.group.name])
 
 
-def curve_chart(
-    section: Section, rows: Sequence[Row], metric: str, unit: str, palette: Palette
-) -> Chart | None:
+def curve_chart(section: Section, rows: Sequence[Row], metric: str, unit: str, palette: Palette) -> Chart | None:
     """The median over seeds, in a band from the first to the third quartile."""
-    rows = [
-        row for row in rows if row.group.measured and all(metric in run.curve for run in row.group.measured)
-    ]
+    rows = [row for row in rows if row.group.measured and all(metric in run.curve for run in row.group.measured)]
     if not rows:
         return None
     chart = Chart(f"{metric}-{unit}", section.title, unit, _NAMES.get(metric, metric.replace("_", " ")))
@@ -83,15 +77,11 @@ def curve_chart(
         low, middle, high = (line[shown] - offset for line in summary[1:])
         middle = np.where(np.isfinite(middle), middle, np.nan)
         edges = [np.where(np.isnan(middle), np.nan, np.clip(line, bottom, top)) for line in (low, high)]
-        chart.traces.append(
-            Trace(_legend(row), summary.cost[shown], middle, style, band=(edges[0], edges[1]))
-        )
+        chart.traces.append(Trace(_legend(row), summary.cost[shown], middle, style, band=(edges[0], edges[1])))
         if ends := [run.curve[cost_column(unit)][-1] for run in row.group.runs if run.status == "diverged"]:
             x = np.unique(ends)
             edge = bottom if higher_is_better(metric) else top
-            chart.traces.append(
-                Trace(_legend(row), x, np.full(len(x), edge), style, "crosses", in_legend=False)
-            )
+            chart.traces.append(Trace(_legend(row), x, np.full(len(x), edge), style, "crosses", in_legend=False))
     return chart
 
 
@@ -99,20 +89,12 @@ def arrival_chart(section: Section, rows: Sequence[Row], unit: str, palette: Pal
     """The share of runs that have reached the target by each cost."""
     if section.target is None:
         return None
-    chart = Chart(
-        f"reached-{unit}", section.title, unit, f"share of runs at {section.goal}", y_range=(-0.03, 1.03)
-    )
+    chart = Chart(f"reached-{unit}", section.title, unit, f"share of runs at {section.goal}", y_range=(-0.03, 1.03))
     for row in (row for row in rows if row.group.measured):
         costs = np.sort([cost_to_target(run, section.target, unit) for run in row.group.runs])
         end = max(run.curve[cost_column(unit)][-1] for run in row.group.measured)
         x = np.unique([0, *costs[costs < math.inf], end])
         chart.traces.append(
-            Trace(
-                _legend(row),
-                x,
-                np.searchsorted(costs, x, "right") / row.runs,
-                palette[row.group.name],
-                "steps",
-            )
+            Trace(_legend(row), x, np.searchsorted(costs, x, "right") / row.runs, palette[row.group.name], "steps")
         )
     return chart

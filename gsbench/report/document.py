@@ -11,14 +11,7 @@ from gsbench.analysis.summary import leading
 from gsbench.analysis.verdict import Verdict, overall_ranking
 from gsbench.analysis.wording import printable
 from gsbench.report.probe_summary import probe_headline, probe_notes, probe_tables
-from gsbench.report.tables import (
-    Table,
-    comparison_tables,
-    ranking_table,
-    summary_table,
-    tuning_notes,
-    tuning_table,
-)
+from gsbench.report.tables import Table, comparison_tables, ranking_table, summary_table, tuning_notes, tuning_table
 from gsbench.results.manifest import Manifest
 
 
@@ -39,9 +32,7 @@ def _findings(experiment: Manifest) -> list[Part]:
     for item in experiment.findings.get("tuning", ()):
         by_recipe[item["recipe"]].append(item)
     for items in by_recipe.values():
-        parts.append(
-            Part(f"{items[0]['problem']}, tuning", [tuning_table(items)], tuning_notes(items), tuning=items)
-        )
+        parts.append(Part(f"{items[0]['problem']}, tuning", [tuning_table(items)], tuning_notes(items), tuning=items))
     if found := experiment.findings.get("probe"):
         title = f"{found['problem']['name']}, probe"
         parts.append(Part(title, probe_tables(found), probe_notes(found), probe_headline(found), probe=found))
@@ -52,14 +43,10 @@ def _results(verdict: Verdict, paired: bool, most_rows: int | None) -> Part:
     rows = leading(verdict.rows, most_rows or len(verdict.rows))
     tables, notes = [summary_table(verdict, rows)], notes_on(verdict)
     if len(rows) < len(verdict.rows):
-        notes.append(
-            f"The best {len(rows)} of {len(verdict.rows)} settings are shown; `gsbench report` writes all."
-        )
+        notes.append(f"The best {len(rows)} of {len(verdict.rows)} settings are shown; `gsbench report` writes all.")
     if paired:
         few = len(verdict.comparisons) <= 6
-        tables += comparison_tables(
-            verdict.comparisons if few else verdict.against_leader, verdict.section.unit
-        )
+        tables += comparison_tables(verdict.comparisons if few else verdict.against_leader, verdict.section.unit)
     return Part(verdict.section.title, tables, list(map(printable, notes)), verdict.headline, verdict)
 
 
@@ -78,10 +65,7 @@ def _rankings(verdicts: Sequence[Verdict]) -> list[Part]:
 
 
 def compose(
-    sections: Sequence[Section],
-    experiments: Sequence[Manifest],
-    paired: bool = False,
-    most_rows: int | None = None,
+    sections: Sequence[Section], experiments: Sequence[Manifest], paired: bool = False, most_rows: int | None = None
 ) -> list[Part]:
     """`paired` adds the comparisons behind each verdict, and a ranking over problems."""
     verdicts = [Verdict(section) for section in sections]

@@ -36,9 +36,7 @@ def _draw(axes: Axes, trace: Trace, chart: Chart) -> Any:
     colour = trace.style.colour
     if trace.shades is not None:
         scale = LogNorm() if suits_log(trace.shades) else None
-        cells = axes.scatter(
-            trace.x, trace.y, 45, trace.shades, marker="s", cmap="viridis_r", norm=scale, zorder=3
-        )
+        cells = axes.scatter(trace.x, trace.y, 45, trace.shades, marker="s", cmap="viridis_r", norm=scale, zorder=3)
         axes.figure.colorbar(cells, ax=axes).set_label(chart.shade_label, parse_math=False)
         return cells
     if trace.kind in ("points", "crosses"):
@@ -48,12 +46,8 @@ def _draw(axes: Axes, trace: Trace, chart: Chart) -> Any:
         )[0]
     if trace.band:
         axes.fill_between(trace.x, *trace.band, color=colour, alpha=0.15, linewidth=0)
-    extra: Any = {"steps": {"drawstyle": "steps-post"}, "marked": {"marker": "o", "markersize": 3}}.get(
-        trace.kind, {}
-    )
-    return axes.plot(
-        trace.x, trace.y, color=colour, linestyle=_DASHES[trace.style.dash], linewidth=1.4, **extra
-    )[0]
+    extra: Any = {"steps": {"drawstyle": "steps-post"}, "marked": {"marker": "o", "markersize": 3}}.get(trace.kind, {})
+    return axes.plot(trace.x, trace.y, color=colour, linestyle=_DASHES[trace.style.dash], linewidth=1.4, **extra)[0]
 
 
 def _figure(chart: Chart) -> Figure:
@@ -62,9 +56,7 @@ def _figure(chart: Chart) -> Figure:
     columns = max(1, min(4, _CHARACTERS_ACROSS // (max(map(len, names), default=0) + 8)))
     lines = -(-sum(name.count("\n") + 1 for name in names) // columns)
     figure = Figure((_WIDTH, _PLOT_HEIGHT + _LEGEND_ROW * lines), layout="constrained")
-    axes = figure.add_subplot(
-        xscale="log" if chart.x_log else "linear", yscale="log" if chart.y_log else "linear"
-    )
+    axes = figure.add_subplot(xscale="log" if chart.x_log else "linear", yscale="log" if chart.y_log else "linear")
     drawn = [_draw(axes, trace, chart) for trace in chart.traces]
     handles = [handle for handle, trace in zip(drawn, chart.traces, strict=True) if trace.in_legend]
     if chart.level is not None:
@@ -79,9 +71,7 @@ def _figure(chart: Chart) -> Figure:
     axes.set_xlabel(chart.x_label, parse_math=False)
     axes.set_ylabel(chart.y_label, parse_math=False)
     if handles:  # Below the axes, where it can hide nothing.
-        legend = figure.legend(
-            handles, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=8
-        )
+        legend = figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
         for text in legend.get_texts():
             text.set_parse_math(False)
     return figure

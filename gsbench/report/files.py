@@ -32,18 +32,12 @@ def _named_charts(
     taken: set[str] = set()
     for part, gallery in zip(parts, shown, strict=True):
         curves = [
-            next(iter(by_unit.values()))
-            for name, by_unit in gallery.curves.items()
-            if name in (metrics or known)
+            next(iter(by_unit.values())) for name, by_unit in gallery.curves.items() if name in (metrics or known)
         ]
         for chart in (*curves, *gallery.others):
-            stem = (
-                safe_name(chart.key) if len(parts) == 1 else f"{safe_name(part.title)}-{safe_name(chart.key)}"
-            )
+            stem = safe_name(chart.key) if len(parts) == 1 else f"{safe_name(part.title)}-{safe_name(chart.key)}"
             name = next(
-                name
-                for n in range(1, len(taken) + 2)
-                if (name := stem + f"-{n}" * (n > 1)).lower() not in taken
+                name for n in range(1, len(taken) + 2) if (name := stem + f"-{n}" * (n > 1)).lower() not in taken
             )
             taken.add(name.lower())
             yield name, chart
@@ -74,11 +68,7 @@ def _contents(
 
 
 def write_report(
-    folder: Path,
-    results: Results,
-    parts: Sequence[Part],
-    formats: Collection[str],
-    metrics: Sequence[str] = (),
+    folder: Path, results: Results, parts: Sequence[Part], formats: Collection[str], metrics: Sequence[str] = ()
 ) -> None:
     for name, content in _contents(results, parts, formats, metrics):
         write_atomically(folder / name, content.encode() if isinstance(content, str) else content)

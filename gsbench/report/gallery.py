@@ -9,13 +9,7 @@ from gsbench.report.chart import Chart, Palette, Style
 from gsbench.report.curve_charts import arrival_chart, curve_chart
 from gsbench.report.document import Part
 from gsbench.report.probe_charts import probe_charts
-from gsbench.report.setting_charts import (
-    Outcome,
-    grid_outcomes,
-    sensitivity_chart,
-    stability_chart,
-    trial_outcomes,
-)
+from gsbench.report.setting_charts import Outcome, grid_outcomes, sensitivity_chart, stability_chart, trial_outcomes
 from gsbench.results.record import DIAGNOSTICS, cost_column
 
 _MOST_CURVES = 12
@@ -48,13 +42,8 @@ def _gallery(part: Part, palette: Palette, styles: dict[str, Style], units: Sequ
     if part.verdict:
         section, rows = part.verdict.section, _drawn(part)
         columns, metrics = section.columns, section.metrics
-        for unit in (
-            unit for unit in dict.fromkeys([section.unit, *(units or ())]) if cost_column(unit) in columns
-        ):
-            charts = {
-                metric: curve_chart(section, rows, metric, unit, palette)
-                for metric in (*metrics, *DIAGNOSTICS)
-            }
+        for unit in (unit for unit in dict.fromkeys([section.unit, *(units or ())]) if cost_column(unit) in columns):
+            charts = {metric: curve_chart(section, rows, metric, unit, palette) for metric in (*metrics, *DIAGNOSTICS)}
             for name, chart in (charts | {"reached": arrival_chart(section, rows, unit, palette)}).items():
                 if chart:
                     gallery.curves.setdefault(name, {})[unit] = chart

@@ -36,11 +36,7 @@ def _traces(trace: Trace, chart: Chart) -> list[dict[str, Any]]:
         "y": _numbers(trace.y) or [None],
         "showlegend": trace.in_legend,
         "mode": {"line": "lines", "steps": "lines", "marked": "lines+markers"}.get(trace.kind, "markers"),
-        "line": {
-            "color": colour,
-            "dash": trace.style.dash,
-            "shape": "hv" if trace.kind == "steps" else "linear",
-        },
+        "line": {"color": colour, "dash": trace.style.dash, "shape": "hv" if trace.kind == "steps" else "linear"},
         "marker": {"color": colour, "symbol": "x" if trace.kind == "crosses" else "circle"},
         "cliponaxis": trace.kind != "crosses",
         "hoverlabel": {"namelength": -1},
@@ -78,11 +74,7 @@ def _figure(chart: Chart) -> dict[str, Any]:
 def _recipe_text(recipe: dict[str, Any]) -> str:
     """Recipes hold their numbers as text, which needs no quotes to be read back."""
     text = yaml.safe_dump(
-        orjson.loads(orjson.dumps(recipe)),
-        sort_keys=False,
-        allow_unicode=True,
-        default_flow_style=None,
-        width=110,
+        orjson.loads(orjson.dumps(recipe)), sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
     )
     return re.sub(r"'([\d._e+-]+)'", r"\1", text)
 

@@ -19,9 +19,7 @@ def probe_tables(found: dict[str, Any]) -> list[Table]:
     for part, names in _CONSTANTS.items():
         for name in (name for name in names if found[part][name] is not None):
             interval = found[part].get("intervals", {}).get(name)
-            shown = (
-                " to ".join(number(end) if end is not None else "∞" for end in interval) if interval else ""
-            )
+            shown = " to ".join(number(end) if end is not None else "∞" for end in interval) if interval else ""
             rows.append([_MEANINGS[part] if name == names[0] else "", name, number(found[part][name]), shown])
     rows += [
         ["bias of the mean step, degrees" if not index else "", name, number(angle, 2), ""]
@@ -38,9 +36,9 @@ def probe_tables(found: dict[str, Any]) -> list[Table]:
         ]
         for entry in found["suggested"]
     ]
-    return tables + [
-        Table("Suggested settings", ["optimizer", "settings"], suggestions, text_columns=2)
-    ] * bool(suggestions)
+    return tables + [Table("Suggested settings", ["optimizer", "settings"], suggestions, text_columns=2)] * bool(
+        suggestions
+    )
 
 
 def probe_headline(found: dict[str, Any]) -> str:
@@ -48,7 +46,7 @@ def probe_headline(found: dict[str, Any]) -> str:
     if fit["alpha"] is None:
         return f"No smoothness constants: {fit['reason']}."
     if fit["plain"]:
-        return f"Plain L-smoothness, with L = {number(fit['L0'])}, explains the curvature as well as generalized smoothness does."
+        return f"Plain L-smoothness, with L = {number(fit['L0'])}, explains the curvature as well."
     return (
         f"Generalized-smooth along this trajectory: curvature grows as ‖∇f‖^{fit['alpha']:.2f}, which explains "
         f"{fit['explained']:.0%} of the variation that plain L-smoothness leaves."
@@ -65,14 +63,15 @@ def probe_notes(found: dict[str, Any]) -> list[str]:
         notes.append(f"No PŁ constants: {pl['reason']}.")
     else:
         notes.append(
-            f"The optimum f* is {pl['optimum']}."
-            + " rho is above 2, outside Assumption 2." * (pl["rho"] > 2.03)
+            f"The optimum f* is {pl['optimum']}." + " rho is above 2, outside Assumption 2." * (pl["rho"] > 2.03)
         )
     if "reason" in noise:
         notes.append(f"No noise was fitted: {noise['reason']}.")
     else:
         level = f"the {noise['quantile']:.0%} quantile at batch size {noise['batch_size']}"
         notes.append(f"The noise envelope is {level}, with {describe_tails(noise['tail_index'])}.")
+    if found["bias"]:
+        notes.append("The independent step has no bias in direction, so its angle shows the sampling error.")
     if "mending_batch_size" in noise:
         notes.append(
             f"tau1 ≥ 1, so Theorem 2 does not apply; a batch of about {noise['mending_batch_size']} would mend it."

@@ -38,11 +38,7 @@ def trial_outcomes(findings: Sequence[dict[str, Any]]) -> tuple[dict[str, list[O
     by_label: dict[str, list[Outcome]] = defaultdict(list)
     for item in findings:
         for trial in item["trials"]:
-            counts = (
-                trial["score"] is not None
-                and trial["misses"] <= item["misses"]
-                and not trial["stopped_early"]
-            )
+            counts = trial["score"] is not None and trial["misses"] <= item["misses"] and not trial["stopped_early"]
             outcome = Outcome(
                 trial["lr"],
                 trial["clip"],
@@ -67,8 +63,7 @@ def sensitivity_chart(
             by_rate[outcome.rate].append(outcome)
         if len(rates := sorted(by_rate)) > 2:
             scores = [
-                pick((o.score for o in by_rate[rate] if math.isfinite(o.score)), default=math.nan)
-                for rate in rates
+                pick((o.score for o in by_rate[rate] if math.isfinite(o.score)), default=math.nan) for rate in rates
             ]
             chart.traces.append(Trace(label, np.array(rates), np.array(scores), styles[label], "marked"))
             blowups[label] = np.array([rate for rate in rates if all(o.diverged for o in by_rate[rate])])
@@ -105,6 +100,4 @@ def stability_chart(title: str, label: str, outcomes: Sequence[Outcome], score_l
         Trace("runs diverged", rate[lost], clip[lost], Style("#D55E00"), "crosses"),
     ]
     traces = [trace for trace in traces if len(trace.x)]
-    return Chart(
-        f"stability-{label}", f"{title}: {label}", "rate", "clip", traces, True, True, shade_label=score_label
-    )
+    return Chart(f"stability-{label}", f"{title}: {label}", "rate", "clip", traces, True, True, shade_label=score_label)

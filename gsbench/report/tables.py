@@ -27,16 +27,13 @@ class Table:
 def _estimate(estimate: Estimate, runs: int, infinite: str) -> str:
     if not math.isfinite(estimate.median):
         return infinite
-    return number(estimate.median) + (
-        f" [{number(estimate.low)}, {number(estimate.high)}]" if runs > 1 else ""
-    )
+    return number(estimate.median) + (f" [{number(estimate.low)}, {number(estimate.high)}]" if runs > 1 else "")
 
 
-def _best(values: Sequence[float], column: int) -> set[tuple[int, int]]:
-    least = min(values)
-    return {
-        (row, column) for row, value in enumerate(values) if value == least < math.inf and len(values) > 1
-    }
+def _best(ranks: Sequence[tuple[float, ...]], column: int) -> set[tuple[int, int]]:
+    least = min(ranks)
+    worth_marking = len(ranks) > 1 and least[-1] < math.inf
+    return {(row, column) for row, rank in enumerate(ranks) if rank == least and worth_marking}
 
 
 def summary_table(verdict: Verdict, rows: Sequence[Row] | None = None) -> Table:
@@ -44,33 +41,33 @@ def summary_table(verdict: Verdict, rows: Sequence[Row] | None = None) -> Table:
     columns = {"optimizer": [row.group.name for row in rows]}
     bold = set()
     if costs := [row.cost for row in rows if row.cost]:
-        bold |= _best([cost.median for cost in costs], 1)
+        bold |= _best([cost.rank for cost in costs], 1)
         columns[f"{section.unit} to target"] = [
-            _estimate(cost, row.runs, "median never" if row.reached else "never")
+            _estimate(
+                cost,
+                row.runs,
+                "most never" if 0 < 2 * row.reached < row.runs else "half never" if row.reached else "never",
+            )
             for cost, row in zip(costs, rows, strict=True)
         ]
         columns["reached"] = [f"{row.reached}/{row.runs}" for row in rows]
-    bold |= _best([row.final.median for row in rows], len(columns))
+    bold |= _best([row.final.rank for row in rows], len(columns))
     columns["final objective"] = [
         _estimate(row.final, row.runs, "failed" if row.failed > row.diverged else "diverged") for row in rows
     ]
     if "test_accuracy" in section.metrics:
         errors = [median([final_badness(run, "test_accuracy") for run in row.group.runs]) for row in rows]
-        bold |= _best(errors, len(columns))
+        bold |= _best([(error,) for error in errors], len(columns))
         columns["test accuracy"] = [f"{-error:.1%}" if math.isfinite(error) else "n/a" for error in errors]
     columns["diverged"] = [f"{row.diverged}/{row.runs}" for row in rows]
     if any(row.failed for row in rows):
         columns["failed"] = [f"{row.failed}/{row.runs}" for row in rows]
     budget = "".join(
-        f", budget {number(amount, 7)} {unit}"
-        for unit, amount in section.first.conditions.get("budget", {}).items()
+        f", budget {number(amount, 7)} {unit}" for unit, amount in section.first.conditions.get("budget", {}).items()
     )
     title = f"{section.title}: {'target ' * bool(section.target)}{section.goal}{budget}"
     return Table(
-        printable(title),
-        list(columns),
-        [list(cells) for cells in zip(*columns.values(), strict=True)],
-        bold=bold,
+        printable(title), list(columns), [list(cells) for cells in zip(*columns.values(), strict=True)], bold=bold
     )
 
 
@@ -144,4 +141,4 @@ def tuning_notes(findings: Sequence[dict[str, Any]]) -> list[str]:
 
 def ranking_table(title: str, ranking: Sequence[tuple[str, float]]) -> Table:
     rows = [[printable(label), f"{rank:.2f}"] for label, rank in ranking]
-    return Table(title, ["optimizer", "mean rank"], rows, bold=_best([rank for _, rank in ranking], 1))
+    return Table(title, ["optimizer", "mean rank"], rows, bold=_best([(rank,) for _, rank in ranking], 1))

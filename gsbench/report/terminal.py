@@ -29,10 +29,7 @@ def print_table(out: Console, table: Table) -> None:
     for index, header in enumerate(table.headers):
         is_text = index < table.text_columns
         rendered.add_column(
-            Text(header),
-            justify="left" if is_text else "right",
-            overflow="fold",
-            no_wrap=numbers_fit and not is_text,
+            Text(header), justify="left" if is_text else "right", overflow="fold", no_wrap=numbers_fit and not is_text
         )
     for row, cells in enumerate(table.rows):
         rendered.add_row(
@@ -40,7 +37,9 @@ def print_table(out: Console, table: Table) -> None:
         )
     if table.title:
         out.print(Text(table.title, "bold"), soft_wrap=True)
-    out.print(rendered)
+    with out.capture() as captured:
+        out.print(rendered)
+    out.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
 
 
 def print_parts(parts: Sequence[Part], headlines_last: bool = False) -> None:

@@ -42,10 +42,7 @@ def _markdown_text(text: str) -> str:
 
 def _tabulated(table: Table, style: str, escape: Callable[[str], str], bold: str) -> str:
     rows = [
-        [
-            bold % escape(cell) if (row, column) in table.bold else escape(cell)
-            for column, cell in enumerate(cells)
-        ]
+        [bold % escape(cell) if (row, column) in table.bold else escape(cell) for column, cell in enumerate(cells)]
         for row, cells in enumerate(table.rows)
     ]
     aligned = ["left" if index < table.text_columns else "right" for index in range(len(table.headers))]
@@ -75,9 +72,7 @@ def latex(parts: Sequence[Part]) -> str:
 
 def _inert(value: Any) -> Any:
     """A spreadsheet would run text that begins like a formula."""
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-    )
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 def summary_csv(parts: Sequence[Part]) -> str:

@@ -38,9 +38,7 @@ class Results:
         described = pd.DataFrame(self.describe())
         frame = described.loc[described.index.repeat(lengths)].reset_index(drop=True)
         for name in names:
-            columns = (
-                run.curve.get(name, np.full(n, np.nan)) for run, n in zip(self.runs, lengths, strict=True)
-            )
+            columns = (run.curve.get(name, np.full(n, np.nan)) for run, n in zip(self.runs, lengths, strict=True))
             frame[name] = np.concatenate(list(columns))
         return frame.astype({name: int for name in ("step", "samples", "gradients") if name in names})
 

@@ -32,9 +32,9 @@ class Manifest:
     def decode(cls, record: Any) -> "Manifest":
         try:
             known = {item.name: record[item.name] for item in fields(cls)}
-            members = [Member(*(member[item.name] for item in fields(Member))) for member in known["members"]]
+            known["members"] = [Member(*(member[item.name] for item in fields(Member))) for member in known["members"]]
             if not all(isinstance(known[name], str) for name in ("name", "updated")):
                 raise TypeError
         except (KeyError, TypeError):
             raise UnreadableError("its experiment does not have the documented shape") from None
-        return cls(**known | {"members": members})
+        return cls(**known)

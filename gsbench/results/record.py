@@ -91,10 +91,9 @@ def _decode_run(record: dict[str, Any], previous: dict[str, Any], columns: Colle
         elif columns is None or name in columns or name == "objective":
             curve[name] = np.array(values, float)
     for name in ("problem", "optimizer", "conditions", "provenance", "target"):
-        if name in record:
-            previous[name] = record[name] = (
-                previous[name] if previous.get(name) == record[name] else record[name]
-            )
+        if name in record and previous.get(name) == record[name]:
+            record[name] = previous.get(name)
+        previous[name] = record.get(name)
     record.setdefault("label", record["optimizer"]["name"])
     run = Run(**{name: value for name, value in record.items() if name in _FIELDS}, curve=curve)
     shapes = {column.shape for column in curve.values()}

@@ -49,7 +49,8 @@ class Store:
 
     def stem(self, manifest: Manifest) -> str:
         """Two experiments share a name only if they hold the same runs under the same labels."""
-        return f"{safe_name(manifest.name)}-{digest([manifest.command, manifest.recipe, manifest.members, manifest.findings])[:10]}"
+        content = digest([manifest.command, manifest.recipe, manifest.members, manifest.findings])
+        return f"{safe_name(manifest.name)}-{content[:10]}"
 
     def save(self, manifest: Manifest) -> Path:
         manifest.updated = datetime.now(UTC).isoformat(timespec="microseconds")

@@ -17,19 +17,16 @@ def _beta(smoothness: Fit) -> float:
     return 1.0 if smoothness["plain"] else min(1.0, max(2 / 3, float(smoothness["alpha"])))
 
 
-def suggested(
-    smoothness: Fit, noise: Fit, norms: tuple[float, float], batch_size: int | str
-) -> list[dict[str, Any]]:
-    """Clip where curvature or noise takes over, and step by the inverse of the curvature there.
+def suggested(smoothness: Fit, noise: Fit, norms: tuple[float, float], batch_size: int | str) -> list[dict[str, Any]]:
+    """Clip where curvature or noise takes over, and step by half the inverse curvature there.
 
     `norms` are the least and the greatest gradient norm seen.
     """
     L0, L1, alpha = (smoothness[name] for name in ("L0", "L1", "alpha"))
-    tau1, tau2 = noise["tau1"] or 0.0, noise["tau2"] or 0.0
+    tau2 = noise["tau2"] or 0.0
     knee = norms[1] if smoothness["plain"] else math.pow(min(L0 / L1, norms[1] ** alpha), 1 / alpha)
     clip = max(knee, tau2, norms[0])
-    # Noise that grows with the gradient raises the second moment of a step by this factor.
-    rate = 1 / ((L0 + L1 * clip**alpha) * (1 + tau1**2))
+    rate = 1 / (2 * (L0 + L1 * clip**alpha))
     shared = {"lr": rate, "clip": clip, "beta": _beta(smoothness), "batch_size": batch_size}
     # A small independent batch often reports too small a norm, and the step is then too long.
     careful = {"independent_batch_size": batch_size, "delta": tau2}

@@ -9,7 +9,6 @@ from gsbench.analysis.paired import derived_target
 from gsbench.core.errors import InputError
 from gsbench.recipe.grid import Entry
 from gsbench.recipe.plan import Plan
-from gsbench.recipe.schema import Budget
 from gsbench.recipe.specs import Task
 from gsbench.results.collection import Results
 from gsbench.results.manifest import Manifest
@@ -30,9 +29,7 @@ def _has_settings(entry: Entry) -> bool:
     fields = entry.rule.model_fields
     rate = fields["lr"].default or not entry.rule.lanes or entry.block.keys() & set(RATES)
     prescribed = isinstance(entry.block.get("lr"), dict)
-    return bool(rate) and (
-        prescribed or all(name in entry.block for name in fields if fields[name].is_required())
-    )
+    return bool(rate) and (prescribed or all(name in entry.block for name in fields if fields[name].is_required()))
 
 
 def _in_unit(plan: Plan, task: Task, unit: str) -> Task:
@@ -41,7 +38,8 @@ def _in_unit(plan: Plan, task: Task, unit: str) -> Task:
         return task
     if "seconds" in (unit, task.unit):
         raise InputError(
-            f"the budget is in {task.unit}, which cannot be converted to {unit}. Add --cost {task.unit}, or --set budget.{unit}=N."
+            f"the budget is in {task.unit}, which cannot be converted to {unit}. "
+            f"Add --cost {task.unit}, or --set budget.{unit}=N."
         )
     batch = plan.usual_batch_size()
     samples_in = {
@@ -51,9 +49,7 @@ def _in_unit(plan: Plan, task: Task, unit: str) -> Task:
         "steps": task.shape.size if batch == "full" else batch,
     }
     amount = task.budget * samples_in[task.unit] / samples_in[unit]
-    return replace(
-        task, unit=unit, budget=Budget(**{unit: amount if unit == "epochs" else math.ceil(amount)}).amount
-    )
+    return replace(task, unit=unit, budget=amount if unit == "epochs" else math.ceil(amount))
 
 
 def _with_target(request: Request, session: Session) -> Request:
@@ -65,17 +61,13 @@ def _with_target(request: Request, session: Session) -> Request:
 
 
 def compare(plans: Sequence[Plan], names: Sequence[str], session: Session, unit: str, tuned: bool) -> Results:
-    manifest = Manifest(
-        "-vs-".join(dict.fromkeys(entry.label for entry in contenders(plans[0], names))), "compare", {}
-    )
+    manifest = Manifest("-vs-".join(dict.fromkeys(entry.label for entry in contenders(plans[0], names))), "compare", {})
     prepared = []
     for plan in plans:  # Everything is validated before anything runs.
         entries, task = contenders(plan, names), _in_unit(plan, session.task(plan), unit)
         unset = [entry.label for entry in entries if not _has_settings(entry)]
         if unset and tuned:
-            manifest.notes.append(
-                f"{plan.name} has no settings for {', '.join(unset)}, so only equal tuning is shown"
-            )
+            manifest.notes.append(f"{plan.name} has no settings for {', '.join(unset)}, so only equal tuning is shown")
         own = [] if unset and tuned else plan.settings(entries, task.shape.batch_norm)
         prepared.append((plan, entries, task, own))
         manifest.recipe[plan.name] = dict(plan.document)

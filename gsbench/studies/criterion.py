@@ -33,17 +33,9 @@ class Criterion:
     def of(cls, plan: Plan, task: Task) -> "Criterion":
         name = plan.recipe.search.criterion or ("cost" if plan.target else "final")
         known = ["cost", "final", "area", *(m for m in task.shape.metrics if m.startswith("validation_"))]
-        metric = (
-            plan.target["metric"]
-            if name == "cost" and plan.target
-            else "objective"
-            if name in known[:3]
-            else name
-        )
+        metric = plan.target["metric"] if name == "cost" and plan.target else "objective" if name in known[:3] else name
         if metric.startswith("test_"):
-            problem = (
-                "tuning never looks at the test split. Give the problem a `validation` share, and use that"
-            )
+            problem = "tuning never looks at the test split. Give the problem a `validation` share, and use that"
         elif name not in known:
             problem = f"this problem has no criterion '{name}'. {suggest(name, known)}"
         elif name == "cost" and plan.target is None:

@@ -14,9 +14,7 @@ def check_expectations_apply(plan: Plan) -> None:
     for expectation in plan.recipe.expect:
         if not plan.labels(expectation.optimizer):
             hint = suggest(expectation.optimizer, (entry.label for entry in plan.entries))
-            raise complaint(
-                plan.document, "expect", "", f"no optimizer is labelled '{expectation.optimizer}'. {hint}"
-            )
+            raise complaint(plan.document, "expect", "", f"no optimizer is labelled '{expectation.optimizer}'. {hint}")
         if expectation.measure in ("cost_to_target", "reached_share") and plan.target is None:
             raise complaint(plan.document, "expect", "", f"{expectation.measure} needs a `target`; add one")
 
@@ -37,7 +35,4 @@ def judge(plan: Plan, results: Results) -> Iterator[tuple[bool, str]]:
             for word, bound in (("below", expectation.below), ("above", expectation.above)):
                 if bound is not None:
                     holds = value < bound if word == "below" else value > bound
-                    yield (
-                        holds,
-                        f"{group.name}: {expectation.measure} is {value:.4g}, expected {word} {bound:g}",
-                    )
+                    yield (holds, f"{group.name}: {expectation.measure} is {value:.4g}, expected {word} {bound:g}")

@@ -23,11 +23,7 @@ def _portable(block: dict[str, Any], folder: Path) -> dict[str, Any]:
     if file.endswith(".py"):
         block = block | {"name": f"{_relative(Path(file), folder)}:{name}"}
     return {
-        key: _relative(value, folder)
-        if isinstance(value, Path)
-        else list(value)
-        if isinstance(value, tuple)
-        else value
+        key: _relative(value, folder) if isinstance(value, Path) else list(value) if isinstance(value, tuple) else value
         for key, value in block.items()
         if (key, value) != ("replica", 0)
     }

@@ -45,9 +45,7 @@ class Geometry:
 
     def _top_eigenvalue(self, w: Vector) -> Tensor:
         """In magnitude, by power iteration, started near the previous point's eigenvector."""
-        vector = _unit(
-            w.map(lambda part: self._instance.placement.tensor(self._rng.standard_normal(part.shape)))
-        )
+        vector = _unit(w.map(lambda part: self._instance.placement.tensor(self._rng.standard_normal(part.shape))))
         if self._eigenvector is not None:
             vector = _unit(vector.scale_(0.3).add_(self._eigenvector.map(torch.nan_to_num)))
         # The fused recurrent kernels have no second derivative.
@@ -59,8 +57,7 @@ class Geometry:
                 if not slope.requires_grad:  # A piecewise linear loss.
                     return torch.zeros_like(vector.norm())
                 product = Vector(
-                    list(torch.autograd.grad(slope, leaves, retain_graph=True, materialize_grads=True)),
-                    w.lanes,
+                    list(torch.autograd.grad(slope, leaves, retain_graph=True, materialize_grads=True)), w.lanes
                 )
                 vector = _unit(product)
         self._eigenvector = vector
@@ -128,9 +125,7 @@ class Geometry:
 
             def loss_and_gradient(x: np.ndarray, seed: int = seed) -> tuple[float, np.ndarray]:
                 points[seed, 0] = self._instance.placement.tensor(x)
-                loss, gradient = self._instance.loss_and_gradient(
-                    Vector([points], lanes=True), self.reference
-                )
+                loss, gradient = self._instance.loss_and_gradient(Vector([points], lanes=True), self.reference)
                 return float(loss[seed]), _per_seed(gradient.parts[0][seed])
 
             start = _per_seed(points[seed].nan_to_num(0, 0, 0))

@@ -39,12 +39,9 @@ def _followed(plan: Plan, task: Task, session: Session, label: str | None) -> Se
     if len(settings) == 1 or not task.shape.lanes:
         return settings[0]
     quick = replace(task, evaluations=min(task.evaluations, 20), metrics=("objective",))
-    rows = session.runs(
-        Request(quick, settings, plan.recipe.seeds[:_SEEDS_ON_LANES]), "choosing a trajectory"
-    )
+    rows = session.runs(Request(quick, settings, plan.recipe.seeds[:_SEEDS_ON_LANES]), "choosing a trajectory")
     standings = [
-        (sum(run.status != "ok" for run in runs), median([final_badness(run) for run in runs]))
-        for runs in rows
+        (sum(run.status != "ok" for run in runs), median([final_badness(run) for run in runs])) for runs in rows
     ]
     return settings[standings.index(min(standings))]
 
@@ -83,9 +80,7 @@ def _gaps(task: Task, losses: np.ndarray, training: Training, geometry: Geometry
     return np.where(gaps > 1e-4 * np.abs(least), gaps, np.nan), "estimated by L-BFGS"
 
 
-def measure(
-    task: Task, setting: Setting, seeds: Sequence[int], size: BatchSize, points: int, session: Session
-) -> Fit:
+def measure(task: Task, setting: Setting, seeds: Sequence[int], size: BatchSize, points: int, session: Session) -> Fit:
     with configured(session.devices[0], task.threads or (1 if task.shape.lanes else None), task.precision):
         traced, training, geometry = trace(task, setting, seeds, size, points, session)
         traced["gap"], optimum = _gaps(task, traced["loss"], training, geometry)
@@ -135,9 +130,7 @@ def probe(
         f"{plan.name}-probe", "probe", dict(plan.document), findings={"probe": found | {"suggested": entries}}
     )
     checks = (
-        [Request(task, settings, plan.recipe.seeds, plan.target, "suggested")]
-        if settings and task.shape.lanes
-        else []
+        [Request(task, settings, plan.recipe.seeds, plan.target, "suggested")] if settings and task.shape.lanes else []
     )
     results = session.experiment(manifest, checks)
     if not settings:

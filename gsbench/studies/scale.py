@@ -43,9 +43,7 @@ class Scale:
 
     def loss_and_gradient(self, w: Vector, batch: Batch) -> tuple[Tensor, Vector]:
         gradient = self.gradient(w, batch)
-        return self.start_loss + (w - self.start).dot(
-            gradient.clone().add_(self.start_gradient)
-        ) / 2, gradient
+        return self.start_loss + (w - self.start).dot(gradient.clone().add_(self.start_gradient)) / 2, gradient
 
     @torch.no_grad()
     def unit_rate(self, rule: Rule) -> float:
@@ -61,9 +59,7 @@ class Scale:
 @torch.no_grad()
 def measure_scale(task: Task, seed: int, batch_size: BatchSize, device: str) -> Scale:
     with configured(device, 1 if task.shape.lanes else task.threads, task.precision):
-        instance = build_problem(task.problem).instance(
-            [seed], placement_for(device, task.dtype, task.precision)
-        )
+        instance = build_problem(task.problem).instance([seed], placement_for(device, task.dtype, task.precision))
         w = starting_point(task, instance)
         batch = CountingOracle(instance, prefix="scale").draw(batch_size).content
         loss, gradient = instance.loss_and_gradient(w, batch)

@@ -52,9 +52,7 @@ class Request:
     def ids(self) -> list[list[str]]:
         """By setting and seed."""
         keys = seed_keys(self.task, self.seeds)
-        return [
-            run_ids(name, setting, keys) for name, setting in zip(self.families, self.settings, strict=True)
-        ]
+        return [run_ids(name, setting, keys) for name, setting in zip(self.families, self.settings, strict=True)]
 
     def chunks(self) -> list[Chunk]:
         require_batches_fit(self.task, self.settings)
@@ -63,13 +61,10 @@ class Request:
             by_family[self.families[index]].setdefault(setting.key, index)
         chunks: list[Chunk] = []
         for name, places in by_family.items():
-            settings, ids = (
-                [self.settings[i] for i in places.values()],
-                [self.ids[i] for i in places.values()],
-            )
+            settings, ids = ([self.settings[i] for i in places.values()], [self.ids[i] for i in places.values()])
             chunks += cut(Chunk(self.task, name, settings, self.seeds, ids, self.target))
         # Neighbours on the same seeds share their instance.
-        return sorted(chunks, key=lambda chunk: chunk.seeds)
+        return sorted(chunks, key=lambda chunk: tuple(chunk.seeds))
 
 
 class Session:
@@ -110,11 +105,7 @@ class Session:
         yield from run_on_cluster(jobs, self.devices[0], self.options.scheduler)
 
     def fill(
-        self,
-        request: Request,
-        found: dict[str, tuple[Run, Path]],
-        columns: Collection[str] | None,
-        title: str,
+        self, request: Request, found: dict[str, tuple[Run, Path]], columns: Collection[str] | None, title: str
     ) -> None:
         """Puts each run of the request in `found` with its file, as soon as that file is safe."""
         found |= self.stored(request, columns)
@@ -126,10 +117,7 @@ class Session:
         if self.options.force:
             for job in jobs:
                 job.discard_checkpoint()
-        with (
-            self.progress.stage(title, sum(chunk.runs for chunk in missing)),
-            closing(self._finished(jobs)) as done,
-        ):
+        with self.progress.stage(title, sum(chunk.runs for chunk in missing)), closing(self._finished(jobs)) as done:
             for job, content in done:
                 path = self.store.add(job.chunk.family, content)
                 job.discard_checkpoint()

@@ -60,9 +60,7 @@ def _overrides(plan: Plan, entry: Entry) -> Block:
 class Space:
     """The rate comes first. By default it is relative: a multiple of `Scale.unit_rate`."""
 
-    def __init__(
-        self, entry: Entry, fixed: dict[str, Any], given: Block, scale: Scale, batch_norm: bool
-    ) -> None:
+    def __init__(self, entry: Entry, fixed: dict[str, Any], given: Block, scale: Scale, batch_norm: bool) -> None:
         self.entry, self._fixed, self._scale, self._batch_norm = entry, dict(fixed), scale, batch_norm
         self._relative = not given.keys() & set(RATES)
         self.dimensions = [Dimension.spaced("lr", *_RELATIVE_RATES, "log")] if self._relative else []
@@ -71,9 +69,7 @@ class Space:
             if is_range(value):
                 span = validated(Range, value, value, f"search.space.{entry.label}.{name}")
                 spaced = Dimension.spaced(name, *span.ends, "log" if span.log else "linear")
-                self.dimensions.append(
-                    Dimension.among(name, span.values(span.count)) if span.count else spaced
-                )
+                self.dimensions.append(Dimension.among(name, span.values(span.count)) if span.count else spaced)
             elif value == []:
                 raise complaint(given, name, f"search.space.{entry.label}", "is an empty list")
             elif isinstance(value, list) and (not entry.rule.takes_tuple(name) or isinstance(value[0], list)):
@@ -85,23 +81,17 @@ class Space:
         for name, default in entry.rule.spans().items():
             if name not in given:
                 unit = scale.gradient_norm**default.gradient_power
-                self.dimensions.append(
-                    Dimension.spaced(name, default.low * unit, default.high * unit, default.spacing)
-                )
+                self.dimensions.append(Dimension.spaced(name, default.low * unit, default.high * unit, default.spacing))
 
     def setting(self, point: Sequence[float]) -> Setting:
-        values = self._fixed | {
-            item.name: item.value(x) for item, x in zip(self.dimensions, point, strict=True)
-        }
+        values = self._fixed | {item.name: item.value(x) for item, x in zip(self.dimensions, point, strict=True)}
         if self._relative:
             unit_rate = self._scale.unit_rate(self.entry.build(values | {"lr": 1.0}))
             values["lr"] = rounded(min(10 ** point[0] * unit_rate, 1e29), 3)
         return self.entry.setting(values, self._batch_norm)
 
 
-def spaces_of(
-    plan: Plan, entry: Entry, scale_at: Callable[[BatchSize], Scale], batch_norm: bool
-) -> Iterator[Space]:
+def spaces_of(plan: Plan, entry: Entry, scale_at: Callable[[BatchSize], Scale], batch_norm: bool) -> Iterator[Space]:
     """One space for each combination of the entry's settings that are not searched."""
     given = _overrides(plan, entry)
     searched = frozenset((*RATES, *entry.rule.spans(), *given))

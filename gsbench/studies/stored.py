@@ -17,15 +17,11 @@ def _named(section: Section, name: str) -> list[Group]:
     return exact or spelt or [g for g in section.groups if spelling(name) == spelling(g.optimizer["name"])]
 
 
-def pairable(
-    results: Results, names: Sequence[str], unit: str, target: dict[str, Any] | None
-) -> list[Section]:
+def pairable(results: Results, names: Sequence[str], unit: str, target: dict[str, Any] | None) -> list[Section]:
     sections = sections_of(results.runs, unit, target)
     homes = {name: [section for section in sections if _named(section, name)] for name in names}
     for name in (name for name in names if not homes[name]):
-        raise InputError(
-            f"no stored run is labelled '{name}'. {suggest(name, (run.label for run in results.runs))}"
-        )
+        raise InputError(f"no stored run is labelled '{name}'. {suggest(name, (run.label for run in results.runs))}")
     shared = [section for section in sections if all(section in home for home in homes.values())]
     if not shared:
         places = "; ".join(f"{name} on {home[0].title}" for name, home in homes.items())

@@ -69,14 +69,12 @@ class _Tuning:
     def run_round(self, tuners: Sequence[Tuner], round_: int) -> None:
         title, is_scan = f"tuning {round_ + 1}/{ROUNDS}", round_ == ROUNDS - 1
         proposed = {
-            tuner: [Trial(point, tuner.space.setting(point), is_scan) for point in tuner.propose(round_)]
+            tuner: [Trial(point, tuner.space.setting(point.tolist()), is_scan) for point in tuner.propose(round_)]
             for tuner in tuners
         }
         if not self._task.shape.lanes:
             self._screen(proposed, title)
-        self._score(
-            [t for trials in proposed.values() for t in trials if not t.stopped_early], self._task, title
-        )
+        self._score([t for trials in proposed.values() for t in trials if not t.stopped_early], self._task, title)
         for tuner, trials in proposed.items():
             tuner.trials += trials
 
@@ -93,9 +91,7 @@ def tune(plan: Plan, entries: Sequence[Entry], task: Task, session: Session) -> 
         except InputError:
             raise
         except Exception as error:
-            raise ExecutionError(
-                f"the problem's scale could not be measured:\n{user_traceback(error)}"
-            ) from None
+            raise ExecutionError(f"the problem's scale could not be measured:\n{user_traceback(error)}") from None
 
     spaces = [space for entry in entries for space in spaces_of(plan, entry, scale_at, task.shape.batch_norm)]
     plan.require_within_limit(len(spaces) * tuning.trials * len(tuning.seeds))
@@ -115,12 +111,8 @@ def sweep(plan: Plan, session: Session) -> tuple[Results, Path]:
     plan.require_optimizers()
     task = session.task(plan)
     tuned = tune(plan, plan.entries, task, session)
-    manifest = Manifest(
-        f"{plan.name}-sweep", "sweep", dict(plan.document), findings={"tuning": tuned.findings}
-    )
-    results = session.experiment(
-        manifest, [Request(task, tuned.winners, plan.recipe.seeds, plan.target, "tuned")]
-    )
+    manifest = Manifest(f"{plan.name}-sweep", "sweep", dict(plan.document), findings={"tuning": tuned.findings})
+    results = session.experiment(manifest, [Request(task, tuned.winners, plan.recipe.seeds, plan.target, "tuned")])
     path = session.store.root / "recipes" / f"{session.store.stem(manifest)}.yaml"
     write_recipe(path, plan, task, tuned.winners, f"The winners of a sweep of {plan.name}.")
     return results, path

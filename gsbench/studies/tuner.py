@@ -84,16 +84,14 @@ class Tuner:
         centre = self.best.point
         if self._extends[0]:
             reach = min(1.0, count / 8)
-            rates = centre[0] + np.linspace(*np.multiply(_SCANNED_DECADES, reach), count)
+            rates = centre[0] + reach * np.linspace(*_SCANNED_DECADES, count)
         else:
             rates = np.linspace(self._low[0], self._high[0], count)
         return [np.array([rate, *centre[1:]]) for rate in rates]
 
     def _line(self) -> list[Trial]:
         """The trials that differ from the best in their rate alone."""
-        return sorted(
-            (t for t in self.trials if t.scan or t is self._scan_centre), key=lambda t: t.setting.rate
-        )
+        return sorted((t for t in self.trials if t.scan or t is self._scan_centre), key=lambda t: t.setting.rate)
 
     def stable_rates(self, criterion: Criterion) -> tuple[float, float] | None:
         """The unbroken range around the best rate in which no seed diverged and little was lost."""

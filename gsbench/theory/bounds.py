@@ -13,9 +13,7 @@ def theorem1_regime(rho: float, beta: float) -> Literal["polynomial", "linear", 
     return "polynomial" if beta < 2 - rho else "two-phase"
 
 
-def theorem1_iterations(
-    L0: float, L1: float, mu: float, rho: float, beta: float, epsilon: float, gap: float
-) -> float:
+def theorem1_iterations(L0: float, L1: float, mu: float, rho: float, beta: float, epsilon: float, gap: float) -> float:
     """AN-GD's iterations to a gap of `epsilon`.
 
     In the two-phase regime (eq. 9) this is an order only, with no constant, and it counts from the

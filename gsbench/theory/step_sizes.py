@@ -56,9 +56,7 @@ def _ian_settings(rate: float, L1: float, tau1: float, tau2: float, beta: float)
     return {"lr": rate, "clip": clip, **noise_settings(tau1, tau2)}
 
 
-def theorem2_settings(
-    L0: float, L1: float, tau1: float, tau2: float, beta: float, steps: float
-) -> dict[str, float]:
+def theorem2_settings(L0: float, L1: float, tau1: float, tau2: float, beta: float, steps: float) -> dict[str, float]:
     """IAN-SGD's `lr`, `clip`, `norm_scale` and `delta` for a run of `steps` steps."""
     limit = _shared_limit(L0, L1, tau1, tau2, beta)
     if steps < 1:

@@ -1,0 +1,105 @@
+"""What the engine relies on in a rule."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+from torch.testing import assert_close
+
+from gsbench.core.problem import Placement
+from gsbench.core.rule import Rule
+from gsbench.core.vector import Vector
+from gsbench.engine.training import Training
+from gsbench.problems.regression import QuarticRegression
+
+_STEPS = 6
+
+
+def _training(rules: Sequence[Rule], seeds: Sequence[int] = (0,), device: str = "cpu") -> Training:
+    instance = QuarticRegression(data="synthetic", rows=40, features=4).instance(
+        seeds, Placement(device, torch.float64)
+    )
+    return Training(instance, rules, instance.start().scale_(0.3), ("steps", 2 * _STEPS))
+
+
+@torch.no_grad()
+def _advanced(training: Training) -> torch.Tensor:
+    for _ in range(_STEPS):
+        training.step()
+    return training.point().parts[0]
+
+
+def _variants(cls: type[Rule], settings: dict[str, Any]) -> list[Rule]:
+    """The rule, and one in which every float differs."""
+    rule = cls.model_validate(settings)
+    changed = dict(settings)
+    for name, value in rule.model_dump().items():
+        if isinstance(value, float):
+            try:
+                cls.model_validate(changed | {name: 0.9 * value or 0.01})
+            except ValidationError:
+                continue
+            changed[name] = 0.9 * value or 0.01
+    return [rule, cls.model_validate(changed)]
+
+
+def _check_lanes(rules: Sequence[Rule]) -> None:
+    try:
+        together = _advanced(_training(rules, (0, 1)))
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise AssertionError(f"the rule fails when its floats hold one value per lane: {error}") from error
+    for seed in (0, 1):
+        for index, rule in enumerate(rules):
+            alone = _advanced(_training([rule], (seed,)))
+            assert_close(together[seed, index], alone[0, 0], msg="a lane's run depends on its neighbours")
+
+
+def _check_no_waiting(rules: Sequence[Rule]) -> None:
+    try:
+        _advanced(_training(rules, device="meta"))
+    except (RuntimeError, NotImplementedError) as error:
+        raise AssertionError(f"the rule reads a tensor's value or makes one on the host: {error}") from error
+
+
+def _check_resume(rule: Rule) -> None:
+    original, resumed, file = _training([rule]), _training([rule]), io.BytesIO()
+    _advanced(original)
+    torch.save(original.state_dict(), file)
+    file.seek(0)
+    with torch.serialization.safe_globals([Vector]):
+        resumed.load_state_dict(torch.load(file, weights_only=True))
+    assert_close(_advanced(resumed), _advanced(original), rtol=0, atol=0, msg="the rule keeps state outside `state`")
+
+
+@torch.no_grad()
+def _check_zero_gradient(rule: Rule) -> None:
+    training = _training([rule.model_copy(update={"weight_decay": 0.0})])
+    training.instance.gradient = lambda w, batch, main=False: w.zeros()  # type: ignore[method-assign]
+    start = training.point().parts[0]
+    assert_close(_advanced(training), start, msg="a zero gradient must give a zero step")
+
+
+@torch.no_grad()
+def _check_leaves_w(rule: Rule) -> None:
+    training = _training([rule])
+    start = training.w.clone()
+    training.rule.step(training.w, training.state, training.oracle)
+    assert_close(training.w.parts, start.parts, rtol=0, atol=0, msg="`step` must return its move, not change `w`")
+
+
+def check_rule(cls: type[Rule], **settings: Any) -> None:
+    """Raises AssertionError unless the rule, with these settings, keeps the engine's contract."""
+    rules = _variants(cls, settings)
+    training = _training(rules[:1])
+    start = training.point().parts[0]
+    end = _advanced(training)
+    if not (end.isfinite().all() and (end != start).any() and training.oracle.gradients):
+        raise AssertionError("the rule must ask the oracle for gradients, and take finite steps")
+    _check_leaves_w(rules[0])
+    _check_zero_gradient(rules[0])
+    _check_resume(rules[0])
+    if cls.lanes:
+        _check_lanes(rules)
+        _check_no_waiting(rules)
