@@ -102,15 +102,15 @@ def tail_index(errors: np.ndarray) -> float:
 
 
 def fit_noise(norms: np.ndarray, errors: np.ndarray, batch_size: int | str) -> Fit:
-    """τ1·‖∇f‖ + τ2 through each point's 95th percentile of `errors`, by relative least squares."""
+    """τ1·‖∇f‖ + τ2 through each point's 95th percentile, then scaled to cover 95% of all `errors`."""
     from scipy.optimize import nnls
 
     empty: Fit = {"tau1": None, "tau2": None, "batch_size": batch_size, "quantile": QUANTILE}
     if isinstance(batch_size, str) or not errors.any():
         return empty | {"tau1": 0.0, "tau2": 0.0, "reason": "these gradients are exact"}
-    measured = np.isfinite(errors).all(axis=1) & (np.median(errors, axis=1) > 0)
+    measured = np.isfinite(errors).all(axis=1) & (np.median(errors, axis=1) > 0) & (norms > 0)
     errors, norms = errors[measured], norms[measured]
-    norms, levels = _usable(norms, np.quantile(errors, QUANTILE, axis=1))
+    levels = np.quantile(errors, QUANTILE, axis=1)
     if reason := _too_little(norms):
         return empty | {"reason": reason}
     design = np.column_stack([norms, np.ones_like(norms)]) / levels[:, None]
@@ -118,6 +118,7 @@ def fit_noise(norms: np.ndarray, errors: np.ndarray, batch_size: int | str) -> F
     taus = np.array(
         [nnls(design / scale * row[:, None], row)[0] / scale for row in np.sqrt(_resample_weights(len(norms)))]
     )
+    taus *= np.quantile(errors / (taus[0, 0] * norms + taus[0, 1])[:, None], QUANTILE)
     fit: Fit = empty | _with_intervals({"tau1": taus[:, 0], "tau2": taus[:, 1]}) | {"tail_index": tail_index(errors)}
     if fit["tau1"] >= 1:  # The error of a mean falls as the root of the batch size.
         fit["mending_batch_size"] = math.ceil(batch_size * (fit["tau1"] / 0.9) ** 2)
@@ -127,6 +128,5 @@ def fit_noise(norms: np.ndarray, errors: np.ndarray, batch_size: int | str) -> F
 def describe_tails(index: float | None) -> str:
     if index is None or index > 8:
         return "light tails"
-    return (
-        f"{'heavy tails with no finite variance' if index < 2 else 'moderately heavy tails'} (index {number(index, 2)})"
-    )
+    kind = "heavy tails with no finite variance" if index < 2 else "moderately heavy tails"
+    return f"{kind} (index {number(index, 2)})"

@@ -15,9 +15,13 @@ from gsbench.analysis.wording import number
 MOST_CONTENDERS = 24
 
 
-def _factor(value: float) -> str:
-    """Enough digits that a ratio near 1 does not print as 1."""
-    return number(value, 3 if 0.85 < value < 1.15 else 2) if value < 100 else number(value)
+def _factors(*values: float) -> list[str]:
+    """With enough digits to tell them from one another, and from 1."""
+    for decimals in (1, 2, 3):
+        texts = [f"{value:.{decimals}f}" if 0.1 < value < 100 else number(value, 2) for value in (*values, 1.0)]
+        if len(set(texts)) == len({*values, 1.0}):
+            break
+    return texts[:-1]
 
 
 def _divergences(item: Comparison) -> str:
@@ -34,18 +38,19 @@ def sentence(item: Comparison, unit: str) -> str:
         reached.reverse()
     else:
         ratio, low, high = (1 / value if value else math.inf for value in (ratio, high, low))
+    factor, *ends = _factors(ratio, low, high)
+    interval = f"95% interval {ends[0]} to {ends[1]}"
     if item.too_few_seeds:
         seeds = f"{item.seeds} seeds are" if item.seeds > 1 else "One seed is"
         text = f"{seeds} too few to tell {names[0]} from {names[1]}; run more with --seeds"
     elif item.winner and low > 1 and math.isfinite(ratio):
-        interval = f"95% interval {_factor(low)} to {_factor(high)}"
-        text = f"{names[0]} needs {_factor(ratio)}× fewer {unit} than {names[1]}, {interval}"
+        text = f"{names[0]} needs {factor}× fewer {unit} than {names[1]}, {interval}"
     elif item.winner:
         text = f"{names[0]} reaches the target on {reached[0]} of {item.seeds} seeds, and {names[1]} on {reached[1]}"
     else:
         text = f"No detectable difference between {names[0]} and {names[1]}: "
         if math.isfinite(ratio):
-            text += f"the ratio of {unit} is {_factor(ratio)}, 95% interval {_factor(low)} to {_factor(high)}"
+            text += f"the ratio of {unit} is {factor}, {interval}"
         elif 2 * min(reached) > item.seeds:
             text += "the start already meets the target, so set a tighter one"
         else:

@@ -65,7 +65,8 @@ def sensitivity_chart(
             scores = [
                 pick((o.score for o in by_rate[rate] if math.isfinite(o.score)), default=math.nan) for rate in rates
             ]
-            chart.traces.append(Trace(label, np.array(rates), np.array(scores), styles[label], "marked"))
+            name = f"{label} (no rate works)" if np.isnan(scores).all() else label
+            chart.traces.append(Trace(name, np.array(rates), np.array(scores), styles[label], "marked"))
             blowups[label] = np.array([rate for rate in rates if all(o.diverged for o in by_rate[rate])])
     finite = np.array([score for trace in chart.traces for score in trace.y if math.isfinite(score)])
     if not len(finite):

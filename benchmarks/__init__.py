@@ -1,0 +1,1 @@
+"""Times gsbench beside its alternatives. Run `python -m benchmarks`."""

@@ -1,0 +1,28 @@
+"""python -m benchmarks [SECTION...] times each piece of work beside its peer, and prints the ratios."""
+
+import os
+import sys
+from importlib import import_module
+
+# These can pin NumPy to an old kernel, which would flatter gsbench.
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(variable, None)
+
+SECTIONS = ("grid", "commands", "networks", "width", "scaling", "calibration")
+
+
+def main() -> None:
+    from tabulate import tabulate
+
+    from gsbench.engine.machine import keep_freed_memory
+
+    keep_freed_memory()  # As the command does. The peers share the process, so they gain from it too.
+    for section in sys.argv[1:] or SECTIONS:
+        if section not in SECTIONS:
+            sys.exit(f"Choose from: {', '.join(SECTIONS)}.")
+        rows = list(import_module(f"benchmarks.{section}").measure())
+        print(f"\n## {section}\n\n{tabulate(rows, 'keys', 'pipe', disable_numparse=True)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
