@@ -35,7 +35,9 @@ def engine(seeds: int, settings: int, device: str) -> Iterator[Callable[[], np.n
     """The chunks that `gsbench run` would cut, on as many workers as it would use, already started."""
     request = request_for(load_plan(workload.recipe(seeds, settings)), Session(Options(device=device)))
     problem, chunks = build_problem(request.task.problem), request.chunks()
-    _prepared[:] = [(chunk, problem.instance(chunk.seeds, placement_for(device, "float32", "full"))) for chunk in chunks]
+    _prepared[:] = [
+        (chunk, problem.instance(chunk.seeds, placement_for(device, "float32", "full"))) for chunk in chunks
+    ]
     places = {setting.key: index for index, setting in enumerate(request.settings)}
 
     def curves(apply: Callable[..., Any]) -> np.ndarray:
@@ -51,7 +53,9 @@ def engine(seeds: int, settings: int, device: str) -> Iterator[Callable[[], np.n
             yield lambda: curves(pool.map)
 
 
-def _against_jax(work: str, ours: Callable[[], np.ndarray], seeds: int, settings: int, device: str, target: float) -> Row:
+def _against_jax(
+    work: str, ours: Callable[[], np.ndarray], seeds: int, settings: int, device: str, target: float
+) -> Row:
     theirs = peers.compiled_jax(workload.inputs(seeds), workload.rates(settings), device)
     workload.require_same_answer(ours(), theirs(), "JAX")
     times = side_by_side({"ours": ours, "theirs": theirs}, 9)
@@ -66,7 +70,10 @@ def measure() -> Iterator[Row]:
         one_seed = workload.Inputs(*(array[:1] for array in inputs))
         workload.require_same_answer(expected, peers.numpy_loop(inputs, rates), "NumPy")
         workload.require_same_answer(expected[:1], peers.autograd_loop(one_seed, rates), "autograd")
-        loops = {"numpy": lambda: peers.numpy_loop(inputs, rates), "autograd": lambda: peers.autograd_loop(one_seed, rates)}
+        loops = {
+            "numpy": lambda: peers.numpy_loop(inputs, rates),
+            "autograd": lambda: peers.autograd_loop(one_seed, rates),
+        }
         times = side_by_side({"ours": ours, **loops}, 3, warm_up=False)
         yield ratio_row("grid of 512 runs, engine", "NumPy loop", times["ours"], times["numpy"], 20)
         yield ratio_row("grid of 512 runs, engine", "torch autograd loop", times["ours"], 16 * times["autograd"], 400)

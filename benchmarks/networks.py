@@ -48,7 +48,9 @@ def _step_row(network: str, device: str, precision: str, target: float) -> Row:
 
     def plain_step() -> None:
         batches = (stream.take(size)[0] for stream, size in zip(streams, (128, 32), strict=True))
-        own, other = (torch.autograd.grad(cross_entropy(model(images[rows]), labels[rows]), parameters) for rows in batches)
+        own, other = (
+            torch.autograd.grad(cross_entropy(model(images[rows]), labels[rows]), parameters) for rows in batches
+        )
         level = max(float(torch.nn.utils.get_total_norm(other)) + RULE.delta, RULE.clip)
         with torch.no_grad():
             torch._foreach_add_(parameters, own, alpha=-0.2 / level**RULE.beta)
@@ -61,7 +63,9 @@ def _step_row(network: str, device: str, precision: str, target: float) -> Row:
         if agreement < (0.999 if precision == "full" else 0.8):
             raise AssertionError(f"the two first steps differ: their cosine is {agreement:.3f}")
         count = 20 if device == "cuda" else 2
-        times = side_by_side({"ours": _finished(device, our_step, count), "theirs": _finished(device, plain_step, count)}, 9)
+        times = side_by_side(
+            {"ours": _finished(device, our_step, count), "theirs": _finished(device, plain_step, count)}, 9
+        )
     work = f"{network} IAN-SGD step, {device}, {'float32' if precision == 'full' else precision}"
     return ratio_row(work, "plain PyTorch loop, float32", times["ours"] / count, times["theirs"] / count, target)
 

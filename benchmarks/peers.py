@@ -48,7 +48,9 @@ def autograd_loop(inputs: Inputs, rates: Sequence[float]) -> np.ndarray:
         for index, rate in enumerate(rates):
             w = w0.clone().requires_grad_()
             for step in range(STEPS):
-                own, other = (torch.autograd.grad(loss(w, A[rows], y[rows]), w)[0] for rows in (main[step], independent[step]))
+                own, other = (
+                    torch.autograd.grad(loss(w, A[rows], y[rows]), w)[0] for rows in (main[step], independent[step])
+                )
                 with torch.no_grad():
                     w.sub_(own, alpha=rate / max(NORM_SCALE * float(other.norm()) + DELTA, CLIP) ** BETA)
                     if (step + 1) % EVERY == 0:

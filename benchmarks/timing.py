@@ -31,7 +31,14 @@ def shown(time_taken: float) -> str:
 def ratio_row(work: str, peer: str, ours: float, theirs: float, target: float) -> Row:
     verdict = "met" if theirs / ours >= target else "missed"
     ratio = f"{theirs / ours:.3g}×"
-    return {"work": work, "peer": peer, "gsbench": shown(ours), "theirs": shown(theirs), "result": ratio, "target": f"{target:g}×, {verdict}"}
+    return {
+        "work": work,
+        "peer": peer,
+        "gsbench": shown(ours),
+        "theirs": shown(theirs),
+        "result": ratio,
+        "target": f"{target:g}×, {verdict}",
+    }
 
 
 def command(*arguments: object, out: str | None = None) -> None:

@@ -1,5 +1,7 @@
 """The `gsbench` command. Subcommands import what they need when they run, so `--help` is instant."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -54,4 +56,7 @@ def commands() -> None:
 def main() -> None:
     # A legacy console should lose a symbol, not the result.
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # Importing torch makes a million objects that live to the end; collecting them is wasted time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     commands(prog_name="gsbench")

@@ -12,7 +12,7 @@ from gsbench.core.problem import Data, Instance, Placement
 from gsbench.core.vector import Vector
 
 # Points × samples evaluated at once; a few such blocks fit in a core's cache.
-_CPU_BLOCK = 2**17
+_CPU_BLOCK = 2**18
 _DEVICE_BLOCK = 2**26
 
 Arrays = tuple[Tensor, ...]
@@ -51,7 +51,10 @@ class LaneInstance(Instance):
         self.size = self.train[0].shape[1] if self.train else 1
         self.bytes_per_seed = sum(array[0].nbytes for array in self.train + self.validation)
         # Seeds lie end to end, so that one gather serves them all.
-        self._tables = [array[0] if array.stride(0) == 0 else array.flatten(0, 1) for array in self.train]
+        self._tables = [
+            (array[0] if (shared := array.stride(0) == 0) else array.flatten(0, 1), shared, tuple(array.shape[2:]))
+            for array in self.train
+        ]
         self._first_rows = torch.arange(len(seeds), device=placement.device).view(-1, 1) * self.size
 
     def start(self) -> Vector:
@@ -60,11 +63,13 @@ class LaneInstance(Instance):
     def batch(self, draws: Tensor | None, key: str) -> Arrays:
         if draws is None:
             return self.train
-        rows = (draws + self._first_rows).view(-1)
-        picked = [
-            table.index_select(0, draws.reshape(-1) if table.shape[0] == self.size else rows) for table in self._tables
-        ]
-        return tuple(array.view(*draws.shape, *array.shape[1:]) for array in picked)
+        rows, shape = (draws + self._first_rows).view(-1), draws.shape
+        return tuple(
+            [
+                table.index_select(0, draws.reshape(-1) if shared else rows).view(*shape, *row)
+                for table, shared, row in self._tables
+            ]
+        )
 
     def split(self, flat: Tensor) -> list[Tensor]:
         """One lane's parameters as views of their real shapes."""

@@ -1,4 +1,10 @@
-"""The matrix product behind evaluation, which is most of a run's arithmetic."""
+"""The large matrix products, which are most of a run's arithmetic.
+
+On AMD processors torch's default float32 product runs at half the rate of oneDNN's, which torch also
+ships. Both are plain float32.
+"""
+
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -7,14 +13,27 @@ from torch import Tensor
 _WORTH_ONEDNN = 2**22
 
 
-def times_transposed(rows: Tensor, matrix: Tensor) -> Tensor:
-    """rows @ matrix.T, without autograd.
+class _OneDnnProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, matrix: Tensor) -> Any:
+        ctx.save_for_backward(rows, matrix)
+        return torch.ops.mkldnn._linear_pointwise(rows, matrix, None, "none", [], "")
 
-    On AMD processors torch's default float32 product runs at half the rate of oneDNN's, which
-    torch also ships. Both are plain float32.
-    """
-    large = rows.shape[0] * matrix.numel() >= _WORTH_ONEDNN
-    if large and rows.is_cpu and rows.dtype == torch.float32 and torch.backends.mkldnn.is_available():
-        product: Tensor = torch.ops.mkldnn._linear_pointwise(rows, matrix, None, "none", [], "")
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor]:
+        rows, matrix = ctx.saved_tensors
+        return times_transposed(outer, matrix.mT), times_transposed(outer.mT, rows.mT)
+
+
+def times_transposed(rows: Tensor, matrix: Tensor) -> Tensor:
+    """rows @ matrix.T"""
+    if (
+        rows.shape[0] * matrix.numel() >= _WORTH_ONEDNN
+        and rows.is_cpu
+        and rows.dtype == matrix.dtype == torch.float32
+        and torch.backends.mkldnn.is_available()
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        product: Tensor = _OneDnnProduct.apply(rows, matrix)  # type: ignore[no-untyped-call]
         return product
     return rows @ matrix.mT

@@ -77,7 +77,9 @@ def curve_chart(section: Section, rows: Sequence[Row], metric: str, unit: str, p
         low, middle, high = (line[shown] - offset for line in summary[1:])
         middle = np.where(np.isfinite(middle), middle, np.nan)
         # A band with no upper end would flood the figure; the crosses and the legend tell of those runs.
-        edges = [np.where(np.isfinite(low) & np.isfinite(high), np.clip(line, bottom, top), np.nan) for line in (low, high)]
+        edges = [
+            np.where(np.isfinite(low) & np.isfinite(high), np.clip(line, bottom, top), np.nan) for line in (low, high)
+        ]
         chart.traces.append(Trace(_legend(row), summary.cost[shown], middle, style, band=(edges[0], edges[1])))
         if ends := [run.curve[cost_column(unit)][-1] for run in row.group.runs if run.status == "diverged"]:
             x = np.unique(ends)
