@@ -1,0 +1,130 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import CLIPPED, DOUBLE, SMALL, curves, run
+
+from gsbench.analysis.curves import cost_to_target
+from gsbench.engine import runner, workers
+from gsbench.engine.oracle import CountingOracle
+from gsbench.problems.phase_retrieval import PhaseRetrieval
+from gsbench.recipe.plan import load_plan
+from gsbench.studies.options import Options
+from gsbench.studies.run import request_for
+from gsbench.studies.session import Session
+
+IAN = {"name": "ian_sgd", "lr": 0.002, "clip": 10, "batch_size": 8}
+
+
+def test_a_seed_sees_the_same_batches_in_any_company():
+    problem = PhaseRetrieval(dim=3, measurements=50)
+    alone, together = (CountingOracle(problem.instance(seeds, DOUBLE)) for seeds in ([7], [3, 7, 9]))
+    together.draw(5, "independent")
+    for size in (4, 9000, 4):
+        for own, shared in zip(alone.draw(size).content, together.draw(size).content, strict=True):
+            assert torch.equal(own[0], shared[1])
+
+
+def test_a_run_is_the_same_alone_and_in_a_grid():
+    (alone,) = run(IAN, seeds=[2], out="alone")
+    grid = run(IAN | {"lr": [0.001, 0.002], "beta": [2 / 3, 1], "clip": [5, 10]}, seeds=4, out="grid")
+    (same,) = [other for other in grid if other.id == alone.id]
+    for name, column in alone.curve.items():
+        np.testing.assert_allclose(same.curve[name], column, rtol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_diverging_lane_changes_no_other(dtype):
+    calm, wild = (run(IAN | {"lr": [0.001, top]}, dtype=dtype, out=f"to {top}") for top in (0.002, 1e6))
+    assert [item.status for item in wild] == ["ok"] * 3 + ["diverged"] * 3
+    assert curves(wild[:3]) == curves(calm[:3])
+
+
+def test_a_diverged_run_keeps_its_curve_and_has_not_reached_the_target():
+    # On w²/2 each step multiplies w by -2, so the objective passes a million times its start at step 10.
+    problem = {"name": "norm_power", "power": 2}
+    (lost,) = run({"name": "gd", "lr": 3}, problem=problem, seeds=1, evaluations=30, target=1)
+    assert lost.status == "diverged"
+    np.testing.assert_allclose(lost.curve["objective"], 0.5 * 4.0 ** np.arange(11))
+    assert cost_to_target(lost, lost.target, "steps") == math.inf
+    (early,) = run({"name": "gd", "lr": 3}, problem=problem, seeds=1, evaluations=30, diverged_above=10)
+    assert early.curve["step"][-1] == 3
+
+
+def test_shuffled_epochs_use_every_sample_once():
+    instance = PhaseRetrieval(dim=2, measurements=10).instance([0], DOUBLE)
+    oracle = CountingOracle(instance, shuffle=True)
+    seen = torch.cat([oracle.draw(4).content[1][0] for _ in range(5)]).view(2, 10)
+    assert seen[0].tolist() != seen[1].tolist()
+    assert all(sorted(epoch.tolist()) == sorted(instance.train[1][0].tolist()) for epoch in seen)
+
+
+@pytest.mark.parametrize(
+    ("budget", "steps"), [({"steps": 12}, 12), ({"samples": 120}, 12), ({"gradients": 121}, 13), ({"epochs": 2}, 15)]
+)
+def test_budgets_end_at_the_first_step_that_spends_them(budget, steps):
+    (result,) = run(IAN, budget=budget, seeds=1, evaluations=3)
+    assert result.curve["step"][-1] == steps and len(result.curve["step"]) == 4
+    assert result.curve["samples"][-1] == 10 * steps and result.curve["epochs"][-1] == 8 * steps / 60
+
+
+def test_a_budget_in_seconds_runs_each_run_alone():
+    results = run(IAN, budget={"seconds": 0.02}, seeds=2)
+    assert all(result.curve["seconds"][-1] >= 0.02 for result in results)
+    assert results[0].curve["seconds"][-1] != results[1].curve["seconds"][-1]
+
+
+def test_the_record_of_clipping():
+    # ‖w‖ goes 4, 3.5, … by clipped steps of 0.5, and clipping stops once it is down to 1.
+    problem = {"name": "norm_power", "power": 2, "init_scale": 4.2}
+    (result,) = run(
+        {"name": "clip_gd", "lr": 0.5, "clip": 1}, problem=problem, seeds=1, budget={"steps": 10}, evaluations=2
+    )
+    assert result.clipped_share == 0.7
+    np.testing.assert_allclose(result.curve["clipped"], [math.nan, 1, 0.4])
+    np.testing.assert_allclose(result.curve["norm"], [math.nan, 2.2, 0.175])
+    np.testing.assert_allclose(result.curve["step_length"], [math.nan, 0.5, 0.0875])
+    assert {"torch", "device", "threads", "git_commit", "gsbench"} <= result.provenance.keys()
+
+
+def test_the_warm_start_is_free():
+    warm = {"name": "gd", "lr": 0.5, "steps": 2}
+    (result,) = run({"name": "gd", "lr": 0.5}, problem={"name": "norm_power", "power": 2}, seeds=1, warm_start=warm)
+    assert result.curve["distance"][0] == pytest.approx(0.25) and result.curve["samples"][0] == 0
+
+
+def test_workers_do_not_change_the_numbers():
+    grid = [IAN | {"lr": [0.001, 0.002]}, CLIPPED, {"name": "torch.optim.Adam", "batch_size": 8}]
+    one, two = (run(*grid, dtype="float32", out=f"jobs{jobs}", options={"jobs": jobs}) for jobs in (1, 2))
+    assert curves(one) == curves(two)
+
+
+def test_workers_that_cannot_be_forked_give_the_same_numbers(monkeypatch):
+    monkeypatch.setattr("gsbench.engine.workers._can_fork", lambda jobs: False)
+    assert curves(run(IAN, CLIPPED, options={"jobs": 2}, out="spawned")) == curves(
+        run(IAN, CLIPPED, options={"jobs": 1})
+    )
+
+
+def test_workers_spread_over_gpus_and_never_outnumber_the_cores(monkeypatch):
+    monkeypatch.setattr(workers, "cores", lambda: 4)
+    chunks = request_for(load_plan("phase", ["threads=2"]), Session(Options(device="cpu"))).chunks()
+    jobs = list(map(runner.Job, chunks))
+    assert workers._slots(jobs, ["cuda:0", "cuda:1"], 3) == ["cuda:0", "cuda:1", "cuda:0"]
+    assert workers._slots(jobs, ["cpu"], 16) == ["cpu", "cpu"]
+
+
+@pytest.mark.parametrize(("fits", "status"), [(2, "ok"), (0, "failed")])
+def test_a_chunk_that_runs_out_of_memory_is_split(monkeypatch, fits, status):
+    train = runner.train
+
+    def cramped(task, instance, rules, *rest):
+        if len(rules) * len(instance.seeds) > fits:
+            raise torch.OutOfMemoryError
+        return train(task, instance, rules, *rest)
+
+    monkeypatch.setattr(runner, "train", cramped)
+    results = run(IAN | {"lr": [0.001, 0.002, 0.003]}, problem=SMALL)
+    assert [result.status for result in results] == [status] * 9
+    assert fits or "smaller batch" in results[0].error

@@ -1,0 +1,104 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import CLIPPED, image_file, strict_json, write_recipe
+
+import gsbench
+
+QUADRATIC = {"problem": {"name": "norm_power", "power": 2}, "budget": {"steps": 5}, "seeds": 2}
+
+
+def swept(cli, *arguments):
+    return strict_json(cli("sweep", *arguments, "--json").stdout)
+
+
+def costs_to(runs, target):
+    return [
+        next((c for c, v in zip(r["curve"]["samples"], r["curve"]["objective"], strict=True) if v <= target), np.inf)
+        for r in runs
+    ]
+
+
+@pytest.mark.parametrize("scale", [1, 1e4, 1e-4])
+def test_default_spaces_tune_clipped_sgd_at_any_loss_scale(cli, scale):
+    # The warm start's length scales as loss^(1/3).
+    changes = ["--set", f"problem.loss_scale={scale}", "--set", f"warm_start.lr={0.1 / scale ** (1 / 3)}"]
+    found = swept(cli, "phase", "--set", "only=clip_sgd", *changes)
+    assert np.median(costs_to(found["runs"], 20)) <= 4500
+
+
+def test_equal_trials_fresh_seeds_a_ready_recipe_and_reuse(cli):
+    recipe = write_recipe({"name": "clip_sgd"}, {"name": "adam"}, target=30, search={"trials": 16, "seeds": 2})
+    found = swept(cli, recipe)
+    assert [len(item["trials"]) for item in found["tuning"]] == [16, 16]
+    assert {run["seed"] for run in found["runs"]} == {0, 1, 2} and len(found["runs"]) == 6
+    assert not {0, 1, 2} & set(found["tuning"][0]["tuning_seeds"])
+    assert len(gsbench.load("results").runs) == 6
+    assert "0 runs computed" in cli("sweep", recipe).stderr
+    assert "0 runs computed, 6 reused" in cli("run", found["recipe"]).stderr
+
+
+@pytest.mark.parametrize("method", ["sobol", "grid"])
+@pytest.mark.parametrize("criterion", ["final", "area"])
+def test_a_range_extends_to_reach_the_best_rate(cli, method, criterion):
+    space = {"gd": {"lr": {"log": [1e-4, 1e-2]}, "momentum": 0}}
+    search = {"trials": 48, "seeds": 1, "method": method, "criterion": criterion, "space": space}
+    (tuned,) = swept(cli, write_recipe({"name": "gd"}, **QUADRATIC, search=search))["tuning"]
+    assert tuned["best"]["lr"] == pytest.approx(1, rel=0.3) and tuned["on_edge"] == [] and len(tuned["trials"]) == 48
+    assert 0.1 < tuned["stable_lr"][0] < 1 < tuned["stable_lr"][1] < 2
+
+
+def test_says_when_the_best_is_still_on_the_edge(cli):
+    search = {"trials": 8, "seeds": 1, "space": {"gd": {"lr": [1e-3, 1e-2], "momentum": 0}}}
+    assert (
+        "the best lr is still on the edge"
+        in cli("sweep", write_recipe({"name": "gd"}, **QUADRATIC, search=search)).stdout
+    )
+
+
+def test_networks_stop_hopeless_trials_early_and_never_tune_on_the_test_split(cli):
+    problem = {
+        "name": "image_classification",
+        "network": "small_cnn",
+        "data": str(image_file(size=8)),
+        "validation": 0.3,
+    }
+    search = {"trials": 8, "seeds": 1, "criterion": "validation_loss"}
+    recipe = write_recipe(CLIPPED, problem=problem, budget={"steps": 8}, evaluations=2, seeds=1, search=search)
+    (tuned,) = swept(cli, recipe)["tuning"]
+    assert 2 <= sum(trial["stopped_early"] for trial in tuned["trials"]) < 8
+    assert "never looks at the test" in cli("sweep", recipe, "--set", "search.criterion=test_loss", code=2).stderr
+
+
+def test_the_order_changes_under_equal_tuning(cli):
+    found = strict_json(cli("compare", "ian_sgd", "clip_sgd", "--json").stdout)["comparisons"]
+    assert [(item["protocol"], item["winner"]) for item in found] == [("recipe", "ian_sgd"), ("tuned", "clip_sgd")]
+    assert found[0]["interval"][0] < found[0]["ratio"] < 0.5 and 1 < found[1]["interval"][0] < found[1]["ratio"]
+    assert cli("compare", "ian_sgd", "clip_sgd").output.splitlines()[-1].endswith(found[1]["sentence"])
+
+
+def test_compare_budgets_in_gradients_derives_a_target_and_ranks_problems(cli):
+    spider = {"name": "spider", "lr": 0.1, "batch_size": 8}
+    recipes = [write_recipe(CLIPPED, spider, path=f"{n}.yaml", budget={"samples": n}, seeds=8) for n in (400, 800)]
+    arguments = ["compare", "clip_sgd", "spider", "--no-tune", "--recipe", recipes[0], "--recipe", recipes[1]]
+    assert all(
+        phrase in cli(*arguments).stdout for phrase in ("budget 800 gradients", "No target was given", "mean rank")
+    )
+
+
+def test_a_method_that_the_recipe_lacks_is_only_tuned(cli):
+    arguments = ["compare", "clip_sgd", "nsgd", "--recipe", write_recipe(target=30), "--trials", 8]
+    found = strict_json(cli(*arguments, "--json").stdout)
+    assert {(run["protocol"], run["optimizer"]["batch_size"]) for run in found["runs"]} == {("tuned", 8)}
+    assert "add `lr`" in cli(*arguments, "--no-tune", code=2).stderr
+    cli(*arguments, "--no-tune", "--set", "optimizers.nsgd.lr=0.1")
+
+
+def test_stored_runs_are_compared_only_within_a_problem_and_budget(cli):
+    cli("run", write_recipe(CLIPPED, {"name": "nsgd", "lr": 0.1}))
+    cli("run", write_recipe({"name": "adam"}, budget={"steps": 31}))
+    stored = sorted(Path("results").rglob("*"))
+    assert "too few" in cli("compare", "clip_sgd", "nsgd", "--results", "results").stdout
+    assert "cannot be paired" in cli("compare", "clip_sgd", "adam", "--results", "results", code=2).stderr
+    assert sorted(Path("results").rglob("*")) == stored
