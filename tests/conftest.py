@@ -41,6 +41,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("GSBENCH_OFFLINE", "1")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("GSBENCH_DATA_DIR", raising=False)
+    monkeypatch.setenv("COLUMNS", "200")
 
 
 @pytest.fixture

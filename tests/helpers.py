@@ -34,7 +34,7 @@ def rule(name, **settings):
 
 def recipe(*optimizers, **changes):
     base = {"problem": SMALL, "budget": {"steps": 30}, "evaluations": 6, "seeds": 3, "dtype": "float64"}
-    return base | {"optimizers": list(optimizers or [CLIPPED])} | changes
+    return base | {"threads": 1, "optimizers": list(optimizers or [CLIPPED])} | changes
 
 
 def write_recipe(*optimizers, path="recipe.yaml", **changes):

@@ -147,15 +147,59 @@ ATOMS = st.sampled_from(
     ]
 )
 KEYS = st.sampled_from(
-    ["name", "label", "lr", "clip", "beta", "zip", "log", "count", "theory", "steps", "value", "metric", "schedule", "tau1", "batch_size", "space"]
+    [
+        "name",
+        "label",
+        "lr",
+        "clip",
+        "beta",
+        "zip",
+        "log",
+        "count",
+        "theory",
+        "steps",
+        "value",
+        "metric",
+        "schedule",
+        "tau1",
+        "batch_size",
+        "space",
+    ]
 )
 JUNK = st.recursive(
     ATOMS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3), max_leaves=5
 )
 PLACES = [
-    *["problem", "budget", "optimizers", "seeds", "target", "metrics", "warm_start", "expect", "search", "extends", "only", "dtype"],
+    *[
+        "problem",
+        "budget",
+        "optimizers",
+        "seeds",
+        "target",
+        "metrics",
+        "warm_start",
+        "expect",
+        "search",
+        "extends",
+        "only",
+        "dtype",
+    ],
     *(f"problem.{key}" for key in ("name", "dim", "data")),
-    *(f"entry.{key}" for key in ["name", "label", "lr", "clip", "beta", "zip", "schedule", "tau1", "batch_size", "independent_batch_size"]),
+    *(
+        f"entry.{key}"
+        for key in [
+            "name",
+            "label",
+            "lr",
+            "clip",
+            "beta",
+            "zip",
+            "schedule",
+            "tau1",
+            "batch_size",
+            "independent_batch_size",
+        ]
+    ),
 ]
 
 

@@ -53,7 +53,7 @@ def test_twenty_kills_lose_nothing_and_change_nothing(cli):
     for kill in range(20):
         process = started("run", recipe, "--jobs", str(1 + kill % 2))
         if kill % 4:  # The others die while starting up.
-            wait_for(lambda count=len(kept): len(list(Path("results/runs").glob("*.json"))) > count)
+            wait_for(lambda seen=kept: len(list(Path("results/runs").glob("*.json"))) > len(seen))
         time.sleep(rng.uniform(0, 0.04))
         os.kill(process.pid, signal.SIGKILL)
         process.join()

@@ -148,7 +148,19 @@ def published_steps(name, w, draw, lr):
 
 @pytest.mark.parametrize(
     "name",
-    ["momentum_clip", "mixed_clip", "agnostic_nsgdm", "generalized_signsgd", "l0l1_gd", "polyak", "storm", "adgd", "ian_momentum", "ian_storm", "lagged_sgd"],
+    [
+        "momentum_clip",
+        "mixed_clip",
+        "agnostic_nsgdm",
+        "generalized_signsgd",
+        "l0l1_gd",
+        "polyak",
+        "storm",
+        "adgd",
+        "ian_momentum",
+        "ian_storm",
+        "lagged_sgd",
+    ],
 )
 def test_matches_its_published_equation(name):
     instance, fields = small_instance(), rule_class(name).model_fields

@@ -21,7 +21,7 @@ def test_runs_at_a_tiny_budget(name):
     Path("text.txt").write_text("to be or not to be, " * 50)
     problem = load_plan(name).document["problem"]
     stand_ins = {"image_classification": image_file(size=8), "char_lstm": "text.txt"}
-    changes = ["budget.steps=2", "seeds=1", "evaluations=1"]
+    changes = ["budget.steps=2", "seeds=1", "evaluations=1", "threads=1"]
     changes += [f"problem.data={stand_ins.get(problem['name'], 'synthetic')}"] * ("data" in problem)
     if problem["name"] == "image_classification":
         changes += ["optimizers.*.batch_size=4", "optimizers.ian_sgd.independent_batch_size=4", "budget.steps=1"]

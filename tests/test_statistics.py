@@ -13,9 +13,9 @@ from gsbench.analysis.paired import compare_costs, corrected, derived_target
 from gsbench.analysis.verdict import Verdict, overall_ranking, sentence
 
 
-def compared(a, b, names=("a", "b")):
+def compared(a, b):
     costs = np.array([a, b], float)
-    return corrected([compare_costs(names, costs, np.isinf(costs))])[0]
+    return corrected([compare_costs(("a", "b"), costs, np.isinf(costs), math.inf)])[0]
 
 
 @pytest.mark.parametrize("count", [7, 20, 300])
@@ -37,22 +37,24 @@ def test_holm_by_hand():
 
 def test_a_method_is_rarely_called_different_from_itself():
     samples = self_comparisons(repeats=20, seeds=12)
-    assert (samples[:, 0] != samples[:, 1]).mean() > 0.9
-    assert rates(list(samples), 1)[0] <= 0.1
+    assert np.mean([sample.costs[0] != sample.costs[1] for sample in samples]) > 0.9
+    assert rates(samples, 1)[0] <= 0.1
 
 
 @pytest.mark.parametrize("censoring", ["none", "budget", "random"])
 def test_calibration(censoring):
     rng = np.random.default_rng(1)
     assert rates([planted(rng, 20, 1, censoring) for _ in range(200)], 1)[0] <= 0.05
-    assert 0.92 <= rates([planted(rng, 20, 1.3, censoring) for _ in range(200)], 1.3)[1] < 1
+    for seeds in (20, 50):  # A biased estimate would show at the larger size.
+        assert 0.92 <= rates([planted(rng, seeds, 1.3, censoring) for _ in range(300)], 1.3)[1] < 1
 
 
 @pytest.mark.parametrize("censoring", ["none", "budget", "random"])
 @pytest.mark.parametrize("ratio", [1, 1.6])
 def test_swapping_inverts_the_ratio_and_nothing_else(ratio, censoring):
-    a, b = planted(np.random.default_rng(2), 20, ratio, censoring)
-    one, other = compared(a, b), compared(b, a, ("b", "a"))
+    costs, diverged, budget = planted(np.random.default_rng(2), 20, ratio, censoring)
+    one = compare_costs(("a", "b"), costs, diverged, budget)
+    other = compare_costs(("b", "a"), costs[::-1], diverged[::-1], budget)
     with np.errstate(divide="ignore"):
         assert (other.ratio, *other.interval) == pytest.approx(1 / np.array([one.ratio, *one.interval[::-1]]))
     assert (one.winner, one.p, one.wins, one.reached) == (other.winner, other.p, other.losses, other.reached[::-1])

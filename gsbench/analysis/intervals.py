@@ -46,18 +46,26 @@ def share_interval(count: int, total: int) -> tuple[float, float]:
     return (centre - half if count else 0.0), (centre + half if count < total else 1.0)
 
 
-def ratio_estimate(a: np.ndarray, b: np.ndarray) -> Estimate:
-    """median(a)/median(b), with a percentile bootstrap that resamples whole pairs."""
-    resamples = int(np.clip(2_000_000 // len(a), 400, 4000))
-    picks = np.random.default_rng(0).integers(len(a), size=(len(a), resamples))
+def ratio_estimate(least: np.ndarray, most: np.ndarray) -> Estimate:
+    """The median of the seeds' cost ratios, with a percentile bootstrap over seeds.
+
+    Each cost, by method and seed, lies between `least` and `most`: a run that the budget cut off is
+    known only to need more. So each seed's ratio has two ends. Their pooled median is the ratio at
+    which, with both methods cut off alike, each would win as many seeds.
+    """
+    seeds = least.shape[1]
+    resamples = int(np.clip(1_000_000 // seeds, 400, 4000))
+    picks = np.random.default_rng(0).integers(seeds, size=(seeds, resamples))
     with np.errstate(all="ignore"):
-        ratios = quantile(np.sort(a[picks], axis=0), 0.5) / quantile(np.sort(b[picks], axis=0), 0.5)
-        ratio = float(np.divide(median(a), median(b)))
-    # Where neither median arrives the ratio could be anything, so it widens both ends.
-    unknown, outside = np.isnan(ratios), int(resamples * LEVEL / 2) - 1
-    low = np.sort(np.where(unknown, 0, ratios))[outside]
-    high = np.sort(np.where(unknown, math.inf, ratios))[-1 - outside]
-    return Estimate(ratio, float(low), float(high))
+        ends = np.log([least[0], most[0]]) - np.log([most[1], least[1]])
+        ends = np.where(np.isnan(ends), [[-math.inf], [math.inf]], ends)
+        medians = quantile(np.sort(ends[:, picks].reshape(-1, resamples), axis=0), 0.5)
+        middle = median(ends.ravel())
+    # A median between 0 and infinity could be anything, so it widens both ends.
+    unknown, outside = np.isnan(medians), int(resamples * LEVEL / 2) - 1
+    low = np.sort(np.where(unknown, -math.inf, medians))[outside]
+    high = np.sort(np.where(unknown, math.inf, medians))[-1 - outside]
+    return Estimate(*np.exp([middle, low, high]).tolist())
 
 
 def sign_test(wins: int, losses: int) -> float:

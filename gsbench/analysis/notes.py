@@ -59,6 +59,6 @@ def notes_on(verdict: Verdict) -> list[str]:
         notes.append(f"With {fewest} seeds the brackets are the runs' range, which is less than a 95% interval.")
     if target and target.get("derived"):
         notes.append("No target was given. This is the tightest level that each method reaches on 3/4 of its seeds.")
-    if len({row.group.label for row in rows}) < len(rows) and target:
+    if len({(row.group.label, rate_of(row)) for row in rows}) > len({row.group.label for row in rows}):
         notes.append("The best of a grid, chosen on these seeds, looks better than it is; `gsbench sweep` avoids that.")
     return notes

@@ -26,7 +26,7 @@ class Comparison:
     b: str
     seeds: int
     ratio: float
-    """a's median cost over b's."""
+    """The median over seeds of a's cost over b's."""
     interval: tuple[float, float]
     wins: int
     """Seeds on which a was cheaper; `losses` are those on which b was."""
@@ -43,11 +43,11 @@ def _shares(flags: Sequence[np.ndarray]) -> tuple[Share, Share]:
     return a, b
 
 
-def compare_costs(names: tuple[str, str], costs: np.ndarray, diverged: np.ndarray) -> Comparison:
+def compare_costs(names: tuple[str, str], costs: np.ndarray, diverged: np.ndarray, budget: float) -> Comparison:
     """`costs` is `[2, seeds]`, infinite for a run that never arrived."""
     a, b = costs
     arrived = np.isfinite(costs)
-    ratio, low, high = ratio_estimate(a, b)
+    ratio, low, high = ratio_estimate(np.where(arrived | diverged, costs, budget), costs)
     only_a, only_b = int((arrived[0] & ~arrived[1]).sum()), int((arrived[1] & ~arrived[0]).sum())
     arrival_p, arrival_lead = sign_test(only_a, only_b), only_a - only_b
     with np.errstate(divide="ignore"):
@@ -79,10 +79,8 @@ def corrected(comparisons: Sequence[Comparison]) -> list[Comparison]:
     ]
 
 
-def _horizon(section: Section, groups: Sequence[Group]) -> float:
-    """If the budget was in another unit, only the cost that every method got to spend counts."""
-    if section.unit in section.first.conditions.get("budget", [section.unit]):
-        return math.inf
+def _shared_budget(section: Section, groups: Sequence[Group]) -> float:
+    """The cost that every finished run got to spend. What a method spent beyond it does not count."""
     column = cost_column(section.unit)
     return min((run.curve[column][-1] for g in groups for run in g.runs if run.status == "ok"), default=math.inf)
 
@@ -90,7 +88,9 @@ def _horizon(section: Section, groups: Sequence[Group]) -> float:
 def compare_groups(section: Section, groups: Sequence[Group]) -> list[Comparison]:
     """Every pair, on the seeds that the two share."""
     assert section.target is not None
-    horizon = _horizon(section, groups)
+    budget = _shared_budget(section, groups)
+    # In the budget's own unit the runs differ only by their last step, which the tables count.
+    horizon = math.inf if section.unit in section.first.conditions.get("budget", ()) else budget
     outcomes = {
         group: {run.seed: (cost_to_target(run, section.target, section.unit), run.status) for run in group.measured}
         for group in groups
@@ -101,7 +101,7 @@ def compare_groups(section: Section, groups: Sequence[Group]) -> list[Comparison
             costs = np.array([[outcomes[group][seed][0] for seed in seeds] for group in pair])
             diverged = np.array([[outcomes[group][seed][1] == "diverged" for seed in seeds] for group in pair])
             censored = np.where(costs > horizon, math.inf, costs)
-            comparisons.append(compare_costs((pair[0].name, pair[1].name), censored, diverged))
+            comparisons.append(compare_costs((pair[0].name, pair[1].name), censored, diverged, budget))
     return corrected(comparisons)
 
 

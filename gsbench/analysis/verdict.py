@@ -19,14 +19,14 @@ def _factors(*values: float) -> list[str]:
     """With enough digits to tell them from one another, and from 1."""
     for decimals in (1, 2, 3):
         texts = [f"{value:.{decimals}f}" if 0.1 < value < 100 else number(value, 2) for value in (*values, 1.0)]
-        if len(set(texts)) == len({*values, 1.0}):
+        if len(set(texts)) == len({round(value, 6) for value in (*values, 1.0)}):
             break
     return texts[:-1]
 
 
 def _divergences(item: Comparison) -> str:
     counts = [(name, share.count) for name, share in zip((item.a, item.b), item.diverged, strict=True)]
-    return "".join(f"; {name} diverged on {count} of {item.seeds} seeds" for name, count in counts if count)
+    return "".join(f"; {name} diverged on {count} of {item.seeds} seeds" for name, count in sorted(counts) if count)
 
 
 def sentence(item: Comparison, unit: str) -> str:
@@ -43,15 +43,15 @@ def sentence(item: Comparison, unit: str) -> str:
     if item.too_few_seeds:
         seeds = f"{item.seeds} seeds are" if item.seeds > 1 else "One seed is"
         text = f"{seeds} too few to tell {names[0]} from {names[1]}; run more with --seeds"
-    elif item.winner and low > 1 and math.isfinite(ratio):
+    elif item.winner and low > 1 and math.isfinite(ratio) and 2 * reached[0] > item.seeds:
         text = f"{names[0]} needs {factor}× fewer {unit} than {names[1]}, {interval}"
     elif item.winner:
         text = f"{names[0]} reaches the target on {reached[0]} of {item.seeds} seeds, and {names[1]} on {reached[1]}"
     else:
         text = f"No detectable difference between {names[0]} and {names[1]}: "
-        if math.isfinite(ratio):
+        if math.isfinite(ratio) and 2 * min(reached) > item.seeds:
             text += f"the ratio of {unit} is {factor}, {interval}"
-        elif 2 * min(reached) > item.seeds:
+        elif math.isnan(ratio) and min(reached) > item.wins + item.losses:
             text += "the start already meets the target, so set a tighter one"
         else:
             text += f"they reach the target on {reached[0]} and {reached[1]} of {item.seeds} seeds"

@@ -33,7 +33,8 @@ class Training:
         self.instance = instance
         self.w = start.map(lambda part: part.repeat(1, len(rules), 1)) if start.lanes else start
         if not rules[0].lanes:
-            self.w = instance.unflatten(self.w)
+            # Optimizers such as L-BFGS cannot take the channels-last layout.
+            self.w = instance.unflatten(self.w).map(torch.Tensor.contiguous)
         self.rule = on_lanes(rules, self.w.parts[0])
         self.oracle = CountingOracle(instance, shuffle, f"{streams}{self.rule.replica}")
         self.state: State = {}

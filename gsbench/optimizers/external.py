@@ -90,7 +90,7 @@ class TorchOptimizer(Rule):
         def evaluate() -> Tensor:
             loss, gradient = oracle.loss_and_gradient(w, batch)
             for parameter, part in zip(state["parameters"], gradient.parts, strict=True):
-                parameter.grad = part
+                parameter.grad = part.contiguous()
             return loss
 
         # Some optimizers read `.grad` and never call the closure; the rest must not pay twice.

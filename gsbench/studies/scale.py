@@ -79,5 +79,5 @@ def measure_scale(task: Task, seed: int, batch_size: BatchSize, device: str) -> 
         for length, gain in zip(_TRIED_LENGTHS, gains, strict=False)
         if gain >= 0.6 * max(gains) or gain == max(gains)
     )
-    start, slope = (instance.unflatten(vector).map(lambda part: part.double()) for vector in (w, gradient))
+    start, slope = (instance.unflatten(vector).map(lambda part: part.double().contiguous()) for vector in (w, gradient))
     return Scale(start, slope, loss.double().reshape(()), rounded(norm, 2), length)
