@@ -81,6 +81,12 @@ def test_a_file_with_only_the_required_fields_is_reported(cli):
     )
 
 
+def test_files_made_elsewhere_keep_their_labels_apart():
+    for label in ("A", "B"):
+        Path(f"{label}.json").write_bytes(encode([made_run(label, 0, [2, 1], optimizer={"name": "same"})] * 2))
+    assert [result.label for result in gsbench.load("A.json", "B.json", ".").runs] == ["A", "B"]
+
+
 def test_results_stored_in_format_1_open_whole(cli):
     """Never regenerate this folder: it stands for what users already have."""
     shutil.copytree(ROOT / "tests" / "format1", "old")

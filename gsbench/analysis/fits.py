@@ -71,7 +71,8 @@ def fit_smoothness(norms: np.ndarray, curvatures: np.ndarray) -> Fit:
     fit = _with_intervals({"L0": L1 * np.exp(alphas[best] * knees[best]), "L1": L1, "alpha": alphas[best]})
     envelope = fit["L0"] + fit["L1"] * norms ** fit["alpha"]
     explained = 1 - errors[0].min() / max(float(np.square(y - y.mean()).sum()), 1e-12)
-    plain = bool(envelope.max() / envelope.min() < _LEAST_GROWTH or explained < 0.3)
+    trend = y - residuals[errors[0].argmin()]
+    plain = bool(np.ptp(trend) < math.log(_LEAST_GROWTH) or explained < 0.3)
     if plain:
         levels = np.array([np.quantile(np.repeat(curvatures, row.astype(int)), QUANTILE) for row in weights])
         fit = _with_intervals({"L0": levels}) | {"L1": 0.0, "alpha": 0.0}

@@ -53,7 +53,7 @@ def report(
 
     goal = parse_target(target)
     written = set(formats or (() if as_json else ALL_FORMATS)) - {"terminal"}
-    columns = None if written or as_json else ["test_accuracy", *([goal["metric"]] if goal else [])]
+    columns = None if written or as_json else [goal["metric"]] if goal else []
     results = load(*paths, columns=columns) if paths else load_latest(out, columns)
     sections = sections_of(results.runs, cost, goal)
     for section in (section for section in sections if section.columns):

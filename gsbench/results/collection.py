@@ -109,15 +109,14 @@ def _json_files(path: Path) -> list[Path]:
 
 def _merged(sources: Sequence[list[Run]]) -> list[Run]:
     """The newest source comes first. A seed of a setting counts once, however often it was run."""
-    if len(sources) == 1:
-        return sources[0]
-    seen: set[Any] = set()
-    kept: list[list[Run]] = []
+    kept: dict[tuple[Any, ...], Run] = {}
+    in_newer_sources: set[tuple[str, str]] = set()
     for runs in sources:
-        places = [(run.context, run.protocol, digest(run.optimizer), run.seed) for run in runs]
-        kept.append([run for run, place in zip(runs, places, strict=True) if place not in seen])
-        seen.update(places)
-    return [run for runs in kept for run in runs]
+        for run in runs:
+            if (run.id, run.protocol) not in in_newer_sources:  # There it may have another label.
+                kept.setdefault((run.context, run.protocol, run.label, digest(run.optimizer), run.seed), run)
+        in_newer_sources.update((run.id, run.protocol) for run in runs)
+    return list(kept.values())
 
 
 def _gather(files: Iterable[Path], columns: Collection[str] | None, only_latest: bool = False) -> Results:

@@ -16,6 +16,8 @@ COSTS = ("step", "samples", "gradients", "epochs", "seconds")
 DIAGNOSTICS = ("norm", "clipped", "step_length")
 _REQUIRED_COLUMNS = {"step", "samples", "gradients", "objective"}
 
+_TABLE_COLUMNS = {"objective", "test_accuracy"}
+
 
 class UnreadableError(Exception):
     """A file that is damaged, or is not gsbench's."""
@@ -88,7 +90,7 @@ def _decode_run(record: dict[str, Any], previous: dict[str, Any], columns: Colle
             if previous.get(name, (None,))[0] != values:
                 previous[name] = (values, np.array(values, float))
             curve[name] = previous[name][1]
-        elif columns is None or name in columns or name == "objective":
+        elif columns is None or name in columns or name in _TABLE_COLUMNS:
             curve[name] = np.array(values, float)
     for name in ("problem", "optimizer", "conditions", "provenance", "target"):
         if name in record and previous.get(name) == record[name]:
@@ -111,7 +113,7 @@ def _decode_run(record: dict[str, Any], previous: dict[str, Any], columns: Colle
 
 
 def decode_runs(document: dict[str, Any], columns: Collection[str] | None = None) -> list[Run]:
-    """The document's runs. With `columns`, curves keep only those, the costs and the objective."""
+    """The document's runs. With `columns`, curves keep only those, the costs and what tables show."""
     previous: dict[str, Any] = {}
     try:
         return [_decode_run(record, previous, columns) for record in document["runs"]]
