@@ -34,6 +34,6 @@ def times_transposed(rows: Tensor, matrix: Tensor) -> Tensor:
         and torch.backends.mkldnn.is_available()
         and not torch.is_autocast_enabled("cpu")
     ):
-        product: Tensor = _OneDnnProduct.apply(rows, matrix)  # type: ignore[no-untyped-call]
+        product: Tensor = _OneDnnProduct.apply(rows, matrix)
         return product
     return rows @ matrix.mT
