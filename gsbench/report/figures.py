@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
@@ -77,11 +77,13 @@ def _figure(chart: Chart) -> Figure:
     return figure
 
 
-def render(chart: Chart, formats: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+def render(chart: Chart, formats: Sequence[str]) -> dict[str, bytes]:
+    images = {}
     with matplotlib.rc_context(_STYLE):
         figure = _figure(chart)
         for suffix in formats:
             content = io.BytesIO()
             figure.savefig(content, format=suffix, dpi=200)
             figure.set_layout_engine("none")  # The first format has settled the layout.
-            yield suffix, content.getvalue()
+            images[suffix] = content.getvalue()
+    return images

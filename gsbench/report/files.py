@@ -1,6 +1,6 @@
 """Writes a report's files."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gsbench.core.digest import digest
@@ -15,6 +15,7 @@ from gsbench.results.collection import Results
 from gsbench.results.store import Store
 
 _IMAGES = ("png", "pdf", "svg")
+_IMAGES_WORTH_A_WORKER = 6
 
 
 def report_folder(root: Path, results: Results) -> Path:
@@ -43,16 +44,25 @@ def _named_charts(
             yield name, chart
 
 
+def _start_drawing(charts: Collection[Chart], formats: Sequence[str]) -> Iterable[dict[str, bytes]]:
+    """Workers draw while this process writes the rest."""
+    from joblib import Parallel, cpu_count, delayed
+
+    from gsbench.report.figures import render
+
+    workers = max(1, min(cpu_count(), len(charts) * len(formats) // _IMAGES_WORTH_A_WORKER))
+    parallel = Parallel(workers, return_as="generator", pre_dispatch="all", max_nbytes=None)
+    drawn: Iterable[dict[str, bytes]] = parallel(delayed(render)(chart, formats) for chart in charts)
+    return drawn
+
+
 def _contents(
     results: Results, parts: Sequence[Part], formats: Collection[str], metrics: Sequence[str]
 ) -> Iterator[tuple[str, str | bytes]]:
     images = [suffix for suffix in _IMAGES if suffix in formats]
     shown = galleries(parts, UNITS if "html" in formats else None) if images or "html" in formats else []
-    if images:
-        from gsbench.report.figures import render
-
-        for name, chart in _named_charts(parts, shown, metrics):
-            yield from ((f"{name}.{suffix}", content) for suffix, content in render(chart, images))
+    charts = dict(_named_charts(parts, shown, metrics)) if images else {}
+    drawn = _start_drawing(charts.values(), images) if charts else ()
     if "html" in formats:
         from gsbench.report.page import page
 
@@ -65,6 +75,8 @@ def _contents(
     if "csv" in formats and results.runs:
         yield "summary.csv", text_formats.summary_csv(parts)
         yield "curves.csv", text_formats.curves_csv(results)
+    for name, contents in zip(charts, drawn, strict=True):
+        yield from ((f"{name}.{suffix}", content) for suffix, content in contents.items())
 
 
 def write_report(

@@ -1,6 +1,7 @@
 """One self-contained HTML page, with the charts drawn by plotly."""
 
 import html
+import math
 import re
 from collections.abc import Sequence
 from importlib.resources import files
@@ -21,7 +22,7 @@ from gsbench.results.collection import Results
 
 def _numbers(values: np.ndarray) -> list[float | None]:
     """Five digits are more than a screen shows, and keep the page small."""
-    return [float(f"{value:.5g}") if np.isfinite(value) else None for value in values.tolist()]
+    return [float(f"{value:.5g}") if math.isfinite(value) else None for value in values.tolist()]
 
 
 def _text(text: str) -> str:
