@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats.mstats import winsorize
 
 from gsbench.core.errors import InputError
 from gsbench.data.delimited import read_cells
@@ -30,6 +29,12 @@ _WINSORIZED = {
 }
 
 
+def _winsorized(values: np.ndarray, below: float, above: float) -> np.ndarray:
+    """As scipy.stats.mstats.winsorize, whose import would add a tenth to the whole recipe's time."""
+    ordered = np.sort(values)
+    return values.clip(ordered[int(below * len(values))], ordered[-1 - int(above * len(values))])
+
+
 def _prepared(cells: pd.DataFrame) -> pd.DataFrame:
     frame = cells.drop(columns=["country", "status", "bmi"]).replace("", np.nan).astype(float)
     frame.insert(0, "row", np.arange(len(frame), dtype=float))
@@ -39,7 +44,7 @@ def _prepared(cells: pd.DataFrame) -> pd.DataFrame:
     for name in _LOGGED:
         frame[f"log {name}"] = np.log(frame[name].replace(0, 1))
     for name, shares in _WINSORIZED.items():
-        frame[f"winsorized {name}"] = np.asarray(winsorize(frame[name].to_numpy(), shares))
+        frame[f"winsorized {name}"] = _winsorized(frame[name].to_numpy(), *shares)
     return frame
 
 
@@ -47,7 +52,7 @@ def paper_table(path: Path) -> Table:
     """2,413 rows of 34 standardized features. One is a winsorized copy of the target."""
     try:
         frame = _prepared(read_cells(path, _TARGET)[0])
-    except (KeyError, ValueError):
+    except (LookupError, ValueError):
         raise InputError(
             f"{path} is not the paper's Life Expectancy table. For your own table, name the column to "
             "predict as `target`."

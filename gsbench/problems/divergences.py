@@ -29,7 +29,7 @@ class ChiSquared:
     """φ*(t) = ¼(t + 2)₊² − 1"""
 
     def conjugate(self, t: Tensor) -> Tensor:
-        return (t + 2).clamp_min(0).square() / 4 - 1
+        return self.weights(t).square() - 1
 
     def weights(self, t: Tensor) -> Tensor:
         return (t + 2).clamp_min_(0).mul_(0.5)

@@ -13,11 +13,10 @@ from torch import Tensor
 from gsbench.core.problem import Data, Instance, Placement
 from gsbench.core.settings import NonNegative, Positive
 from gsbench.core.vector import Vector
-from gsbench.data.table import Table
 from gsbench.problems.divergences import ChiSquared, Divergence, KullbackLeibler, SmoothedCVaR
 from gsbench.problems.lanes import Arrays, ClosedFormInstance, row_norms
 from gsbench.problems.products import times_transposed
-from gsbench.problems.splits import held_out
+from gsbench.problems.splits import Split, held_out
 from gsbench.problems.tabular import TableProblem
 
 _PAPER_HELD_OUT_ROWS = 100
@@ -41,20 +40,20 @@ class DRO(TableProblem):
         return np.append(rng.standard_normal(features), 0.1)
 
     @cached_property
-    def _paper_table(self) -> Table | None:
+    def _paper_splits(self) -> tuple[Split, Split] | None:
         if self.data == "synthetic" or self.target or self.data.suffix.lower() != ".csv":
             return None
         from gsbench.data.life_expectancy import paper_table
 
-        return paper_table(self.data)
+        table = paper_table(self.data)
+        share = self.validation or _PAPER_HELD_OUT_ROWS / len(table.targets)
+        return held_out((table.features, table.targets), share, shuffle=False)
 
     def build(self, rng: np.random.Generator) -> Data:
-        if (table := self._paper_table) is None:
+        if self._paper_splits is None:
             return super().build(rng)
-        noisy = table.targets + rng.standard_normal(len(table.targets))
-        share = self.validation or _PAPER_HELD_OUT_ROWS / len(noisy)
-        train, validation = held_out((table.features, noisy), share, shuffle=False)
-        return Data(train, self.start(rng, table.features.shape[1]), validation)
+        train, validation = ((x, y + rng.standard_normal(len(y))) for x, y in self._paper_splits)
+        return Data(train, self.start(rng, train[0].shape[1]), validation)
 
     def instance(self, seeds: Sequence[int], placement: Placement) -> Instance:
         return DROInstance(self, seeds, placement)

@@ -1,5 +1,6 @@
 """The settings and loading shared by problems on a table."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -53,8 +54,7 @@ class TableProblem(Problem):
             raise InputError(f"{self.data}: the target is constant, so there is nothing to fit.")
         return table._replace(targets=standardized(table.targets)) if self.target else table
 
-    @cached_property
-    def _file_table(self) -> Table:
+    def _read_table(self) -> Table:
         assert isinstance(self.data, Path)
         if self.data.suffix == ".npz":
             return self.prepare_targets(read_npz(self.data))
@@ -70,11 +70,18 @@ class TableProblem(Problem):
     def start(self, rng: np.random.Generator, features: int) -> np.ndarray:
         return rng.standard_normal(features)
 
-    def build(self, rng: np.random.Generator) -> Data:
-        table = self.synthetic(rng) if self.data == "synthetic" else self._file_table
-        start = self.start(rng, table.features.shape[1])
+    def _split(self, table: Table) -> Data:
         train, validation = held_out((table.features, table.targets), self.validation)
-        return Data(train, start, validation, notes=table.notes)
+        return Data(train, validation=validation, notes=table.notes)
+
+    @cached_property
+    def _file_data(self) -> Data:
+        """Split once, so that all seeds hold one copy."""
+        return self._split(self._read_table())
+
+    def build(self, rng: np.random.Generator) -> Data:
+        data = self._split(self.synthetic(rng)) if self.data == "synthetic" else self._file_data
+        return replace(data, start=self.start(rng, data.train[0].shape[1]))
 
     @property
     def generated_values(self) -> int:
