@@ -35,6 +35,11 @@ def test_a_file_saved_on_windows_in_a_folder_with_accents():
     assert saved.settings() == plan(text).settings()
 
 
+def test_a_recipe_pasted_from_a_web_page():
+    pasted = plan((HEAD + "optimizers:\n  - name: sgd\n    lr: 0.1\n").replace(" ", "\N{NO-BREAK SPACE}"))
+    assert values(pasted, "lr") == [(0.1,)] and pasted.recipe.budget.samples == 1000
+
+
 @pytest.mark.parametrize("label", ["no", "1e-3", "010", "12:30", "2024-01-01"])
 def test_labels_stay_text(label):
     assert plan(HEAD + f"optimizers:\n  - name: sgd\n    lr: 1\n    label: {label}").entries[0].label == label
@@ -146,60 +151,16 @@ ATOMS = st.sampled_from(
         float("nan"),
     ]
 )
-KEYS = st.sampled_from(
-    [
-        "name",
-        "label",
-        "lr",
-        "clip",
-        "beta",
-        "zip",
-        "log",
-        "count",
-        "theory",
-        "steps",
-        "value",
-        "metric",
-        "schedule",
-        "tau1",
-        "batch_size",
-        "space",
-    ]
-)
+ENTRY_KEYS = ["name", "label", "lr", "clip", "beta", "zip", "schedule", "tau1", "batch_size", "independent_batch_size"]
+KEYS = st.sampled_from([*ENTRY_KEYS, "log", "count", "theory", "steps", "value", "metric", "space"])
 JUNK = st.recursive(
     ATOMS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3), max_leaves=5
 )
 PLACES = [
-    *[
-        "problem",
-        "budget",
-        "optimizers",
-        "seeds",
-        "target",
-        "metrics",
-        "warm_start",
-        "expect",
-        "search",
-        "extends",
-        "only",
-        "dtype",
-    ],
+    *["problem", "budget", "optimizers", "seeds", "target", "metrics"],
+    *["warm_start", "expect", "search", "extends", "only", "dtype"],
     *(f"problem.{key}" for key in ("name", "dim", "data")),
-    *(
-        f"entry.{key}"
-        for key in [
-            "name",
-            "label",
-            "lr",
-            "clip",
-            "beta",
-            "zip",
-            "schedule",
-            "tau1",
-            "batch_size",
-            "independent_batch_size",
-        ]
-    ),
+    *(f"entry.{key}" for key in ENTRY_KEYS),
 ]
 
 

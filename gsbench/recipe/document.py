@@ -124,7 +124,8 @@ def parse(text: str, origin: Origin, numbered: bool = True) -> Any:
 def read_document(path: Path) -> Block:
     if path.stat().st_size > LARGEST_FILE:
         raise InputError(f"{path}: a recipe may hold {LARGEST_FILE:,} bytes at most. Is this the right file?")
-    document = parse(read_text(path), Origin(str(path), path.resolve().parent))
+    # Text pasted from a web page has no-break spaces, which YAML would take as part of a key or value.
+    document = parse(read_text(path).replace("\N{NO-BREAK SPACE}", " "), Origin(str(path), path.resolve().parent))
     if not isinstance(document, Block):
         raise InputError(f"{path}: a recipe is a mapping with `problem`, `budget` and `optimizers`.")
     return document
