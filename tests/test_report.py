@@ -1,6 +1,7 @@
 import csv
 import shutil
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ from helpers import CLIPPED, SMALL, run, write_recipe
 
 import gsbench
 from gsbench.analysis.groups import sections_of
+from gsbench.report.chart import GREY, Chart, Trace
 from gsbench.report.document import compose
+from gsbench.report.figures import _figure
 from gsbench.report.gallery import galleries
 
 HOSTILE = ["<script>window.hacked=1</script>", "[bold]x", "a_b & 50%", "$", "=1+1", "../x", "_a $b^$ |β|"]
@@ -77,6 +80,18 @@ def test_a_grid_gets_sensitivity_and_stability_charts():
     assert [(trace.kind, len(trace.x)) for trace in stability.traces] == [("cells", 4), ("crosses", 2)]
 
 
+@pytest.mark.parametrize("span", [1.5, 4, 9, 60, 250, 900, 1e8])
+def test_a_log_axis_has_labels_that_do_not_touch(span):
+    line = Trace("a", np.array([1.2e-3, 1.2e-3 * span]), np.ones(2), GREY)
+    figure = _figure(Chart("key", "title", "rate", "score", traces=[line], x_log=True))
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    low, high = axes.get_xlim()
+    shown = [t for t in axes.get_xticklabels(which="both") if t.get_text() and low <= t.get_position()[0] <= high]
+    boxes = sorted(tuple(text.get_window_extent().intervalx) for text in shown)
+    assert len(boxes) >= 2 and all(left[1] < right[0] for left, right in pairwise(boxes))
+
+
 def test_the_data_frame_is_tidy_and_the_csv_agrees(cli):
     runs = run(CLIPPED, {"name": "adam"})
     frame = gsbench.load("results").to_dataframe()
@@ -91,7 +106,7 @@ def test_the_data_frame_is_tidy_and_the_csv_agrees(cli):
 @pytest.fixture
 def hostile_report(cli):
     optimizers = [CLIPPED | {"label": label, "lr": 0.01 * (1 + index)} for index, label in enumerate(HOSTILE)]
-    optimizers[5] |= {"lr": [0.01, 0.02], "clip": [5, 6]}
+    optimizers[5] |= {"lr": [0.01, 0.02, 1e9], "clip": [5, 6]}
     cli("run", write_recipe(*optimizers, target=50, seeds=8))
     return lambda *formats: cli(
         "report", "--to", "out", "--metric", "objective", *(f"--format={name}" for name in formats)
@@ -143,5 +158,14 @@ def test_the_page_works_offline_and_its_controls_respond(hostile_report):
             "p => [p.layout.yaxis.title.text, p.layout.xaxis.title.text, p.layout.yaxis.type, p.data[2].visible]"
         )
         assert shown == ["full gradient norm", "samples", "linear", "legendonly"]
+        edges = (
+            page.locator(".plot")
+            .nth(1)
+            .evaluate(
+                "p => p._fullData.filter(t => t.marker?.symbol === 'x' && t.y[0] !== null)"
+                ".map(t => p._fullLayout.yaxis.isPtWithinRange({y: t.y[0] * 1.0001}))"
+            )
+        )
+        assert edges == [True], "a cross on the edge must show, whichever way it was rounded"
         assert page.evaluate("window.hacked") is None and problems == []
         browser.close()

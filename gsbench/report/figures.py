@@ -7,9 +7,10 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
 from gsbench.analysis.wording import number
 from gsbench.report.chart import GREY, Chart, Trace, suits_log
@@ -50,6 +51,20 @@ def _draw(axes: Axes, trace: Trace, chart: Chart) -> Any:
     return axes.plot(trace.x, trace.y, color=colour, linestyle=_DASHES[trace.style.dash], linewidth=1.4, **extra)[0]
 
 
+def _label_log_ticks(axis: Axis) -> None:
+    """On a short log axis matplotlib labels the minor ticks too, and they run into one another."""
+    low, high = axis.get_view_interval()
+    if high > 300 * low:
+        return
+    axis.set_minor_formatter(NullFormatter())
+    if high > 5 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(lambda value, _: number(value))
+    else:
+        axis.set_major_locator(MaxNLocator(5))
+        axis.set_major_formatter(ScalarFormatter())
+
+
 def _figure(chart: Chart) -> Figure:
     names = [textwrap.fill(trace.name, _CHARACTERS_ACROSS - 8) for trace in chart.traces if trace.in_legend]
     names += ["target"] * (chart.level is not None)
@@ -66,7 +81,10 @@ def _figure(chart: Chart) -> Figure:
     if not chart.x_log:
         axes.margins(x=0.01)
         axes.locator_params("x", nbins=6)
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 5)))
+        axes.xaxis.set_major_formatter(lambda value, _: number(value, 5))
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "log":
+            _label_log_ticks(axis)
     axes.set_title(textwrap.fill(chart.title, _CHARACTERS_ACROSS - 10), parse_math=False, fontsize=9, pad=8)
     axes.set_xlabel(chart.x_label, parse_math=False)
     axes.set_ylabel(chart.y_label, parse_math=False)

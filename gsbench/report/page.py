@@ -92,7 +92,7 @@ def page(title: str, parts: Sequence[Part], galleries: Sequence[Gallery], result
         for gallery in galleries
     ]
     provenance = dict.fromkeys(
-        tuple((key, str(value)) for key, value in run.provenance.items()) for run in results.runs
+        tuple((key, str(value)) for key, value in run.provenance.items() if value is not None) for run in results.runs
     )
     source = files("gsbench.report").joinpath("page.html").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
