@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import run
+from helpers import run, write_recipe
 from PIL import Image
 
 from gsbench.core.errors import InputError
@@ -172,3 +172,12 @@ def test_a_failed_download_says_which_file_to_put_where(served, fault, cause):
     with pytest.raises(InputError, match=f"{cause}.*Save http.* as mine.toy.txt"):
         DataFinder(Path("mine"), fault == "offline").find("toy", Path())
     assert not Path("cache/toy.txt").exists()
+
+
+def test_notes_on_several_tables_name_their_file(cli):
+    for name, gap in (("whole", "2"), ("gappy", "?")):
+        Path(f"{name}.csv").write_text(f"x,y\n1,1\n{gap},3\n4,2\n5,9\n")
+        problem = {"name": "quartic_regression", "data": f"{name}.csv", "target": "y"}
+        cli("run", write_recipe(problem=problem))
+    printed = cli("report", "results", "--format", "terminal").stdout
+    assert "gappy.csv: column 'x'" in printed and "whole.csv: column" not in printed

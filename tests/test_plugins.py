@@ -97,11 +97,29 @@ def test_muon_sees_a_users_matrix_and_can_be_compared(cli):
     assert len(tuned) == 3 and all(curve[-1] < 0.2 * curve[0] for curve in tuned)
 
 
+def test_an_exception_in_a_tuning_trial_is_shown_and_fails_the_command(cli, plain):
+    search = {"trials": 8, "seeds": 1, "space": {"*": {"lr": [1e-4, 2]}}}
+    result = cli("sweep", write_recipe(plain, search=search), code=1)
+    assert "my own mistake" in result.stderr and "trials failed with an error" in result.stdout
+    assert "trials failed with an error" in cli("report", "--format", "terminal").stdout
+
+
+def test_stored_runs_of_edited_code_do_not_compete(cli, plain):
+    recipe = write_recipe(plain | {"label": "mine"}, CLIPPED)
+    cli("run", recipe)
+    Path("mine.py").write_text(Path("mine.py").read_text() + "\nEDITED = True\n")
+    newest = strict_json(cli("run", recipe, "--json").stdout)["runs"][0]["optimizer"]["code"]
+    compared = strict_json(cli("compare", "mine", "clip_sgd", "--results", "results", "--json").stdout)["runs"]
+    assert [run["optimizer"]["code"] for run in compared if run["label"] == "mine"] == [newest] * 3
+    assert f"the newest is {newest}" in cli("report", "results", "--format", "terminal").stdout
+
+
 def test_an_exception_fails_its_runs_shows_the_traceback_and_keeps_the_rest(cli, plain):
     recipe = write_recipe(plain | {"lr": [1e-4, 2]}, CLIPPED)
     result = cli("run", recipe, "--json", code=1)
     assert [run["status"] for run in strict_json(result.stdout)["runs"]] == ["ok"] * 3 + ["failed"] * 3 + ["ok"] * 3
     assert result.stderr.count("my own mistake") == 2 and 'mine.py", line' in result.stderr
+    assert "loop.py" not in result.stderr
     assert "3 runs computed" in cli("run", recipe, code=1).stderr
     Path("mine.py").write_text("raise SystemExit('report must not import this')")
     assert "failed" in cli("report", "--format", "markdown").stdout

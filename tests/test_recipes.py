@@ -35,6 +35,11 @@ def test_a_file_saved_on_windows_in_a_folder_with_accents():
     assert saved.settings() == plan(text).settings()
 
 
+def test_a_mistyped_file_name_suggests_its_neighbour(cli):
+    Path("study.yaml").touch()
+    assert "Did you mean 'study.yaml'?" in cli("run", "study.yml", code=2).stderr
+
+
 def test_a_recipe_pasted_from_a_web_page():
     pasted = plan((HEAD + "optimizers:\n  - name: sgd\n    lr: 0.1\n").replace(" ", "\N{NO-BREAK SPACE}"))
     assert values(pasted, "lr") == [(0.1,)] and pasted.recipe.budget.samples == 1000

@@ -16,7 +16,7 @@ from gsbench.report.document import compose
 from gsbench.report.figures import _figure
 from gsbench.report.gallery import galleries
 
-HOSTILE = ["<script>window.hacked=1</script>", "[bold]x", "a_b & 50%", "$", "=1+1", "../x", "_a $b^$ |β|"]
+HOSTILE = ["<script>window.hacked=1</script>", "[bold]x", "a_b & 50%", "$", "=1+1", "../x", "_a $b^$ |β| ℓ₂⁻é ✓"]
 
 
 def terminal(cli, *arguments):
@@ -124,17 +124,33 @@ def test_labels_stay_text_in_the_terminal_files_and_figures(hostile_report):
         assert "'=1+1" in cells and "=1+1" not in cells and "a_b & 50%" in cells
 
 
+def compiled():
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{out/tables}\end{document}"
+    )
+    return subprocess.check_output(["pdflatex", "-halt-on-error", "paper.tex"], stdin=subprocess.DEVNULL)
+
+
 def test_the_latex_table_is_booktabs_with_the_best_in_bold(hostile_report):
     hostile_report("latex")
     text = Path("out/tables.tex").read_text()
     assert all(piece in text for piece in (r"\toprule", r"\textbf{", r"a\_b \& 50\%")) and r"\hline" not in text
     if shutil.which("pdflatex"):
-        Path("paper.tex").write_text(
-            r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{out/tables}\end{document}"
-        )
-        subprocess.run(
-            ["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True, stdin=subprocess.DEVNULL
-        )
+        compiled()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_long_settings_wrap_within_an_articles_page(cli):
+    grid = {"name": "ian_sgd", "lr": [1e-3, 1e-2], "clip": [5, 6], "independent_batch_size": [2, 4]}
+    cli("run", write_recipe(grid, target=50))
+    cli("report", "--format", "latex", "--to", "out")
+    assert b"Overfull" not in compiled()
+
+
+def test_latex_carries_the_caveat_on_few_seeds(cli):
+    cli("run", write_recipe(seeds=3))
+    cli("report", "--format", "latex", "--to", "out")
+    assert "the brackets are the runs' range" in Path("out/tables.tex").read_text()
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -9,6 +9,7 @@ from benchmarks.calibration import planted, rates, self_comparisons
 from gsbench.analysis.curves import band
 from gsbench.analysis.groups import sections_of
 from gsbench.analysis.intervals import holm, median_estimate, share_interval, sign_test, signed_rank_test
+from gsbench.analysis.notes import notes_on
 from gsbench.analysis.paired import compare_costs, corrected, derived_target
 from gsbench.analysis.verdict import Verdict, overall_ranking, sentence
 
@@ -56,7 +57,8 @@ def test_swapping_inverts_the_ratio_and_nothing_else(ratio, censoring):
     one = compare_costs(("a", "b"), costs, diverged, budget)
     other = compare_costs(("b", "a"), costs[::-1], diverged[::-1], budget)
     with np.errstate(divide="ignore"):
-        assert (other.ratio, *other.interval) == pytest.approx(1 / np.array([one.ratio, *one.interval[::-1]]))
+        inverted = 1 / np.array([one.ratio, *one.interval[::-1]])
+    assert (other.ratio, *other.interval) == pytest.approx(inverted, nan_ok=True)
     assert (one.winner, one.p, one.wins, one.reached) == (other.winner, other.p, other.losses, other.reached[::-1])
     assert sentence(one, "gradients") == sentence(other, "gradients")
 
@@ -75,6 +77,30 @@ def test_the_three_sentences():
     assert sentence(compared(1.3 * costs, costs), "gradients").startswith("b needs 1.3× fewer gradients than a, 95%")
     assert sentence(compared(costs, costs[::-1]), "gradients").startswith("No detectable difference")
     assert sentence(compared([1, 2, 3], [10, 20, 30]), "gradients").startswith("3 seeds are too few")
+
+
+@pytest.mark.parametrize("arrivals", [0, 1, 9])
+def test_a_method_cut_off_on_most_seeds_gives_only_a_bound(arrivals):
+    fast = np.linspace(100, 200, 20)
+    slow = np.where(np.arange(20) < arrivals, 3 * fast, math.inf)
+    (result,) = corrected([compare_costs(("a", "b"), np.array([slow, fast]), np.zeros((2, 20), bool), 450)])
+    assert math.isnan(result.ratio) and 450 / 200 < result.interval[0] < 3 and result.interval[1] == math.inf
+    assert f"so it needs at least {result.interval[0]:.1f}× fewer" in sentence(result, "gradients")
+
+
+def test_an_interval_that_the_test_does_not_back_says_so():
+    costs = np.linspace(100, 200, 20)
+    result = compared(costs * np.where(np.arange(20) < 17, 1.1, 0.5), costs)
+    assert result.interval[0] > 1 and result.winner is None and "does not confirm" in sentence(result, "gradients")
+
+
+def test_the_derived_target_is_not_one_that_many_starts_meet():
+    starts = [10, 20, 30, 40, 50, 60, 70, 80]
+    runs = [made_run("slow", seed, [start, 0.6 * start], target=None) for seed, start in enumerate(starts)]
+    runs += [made_run("fast", seed, [start, 2], target=None) for seed, start in enumerate(starts)]
+    assert derived_target(sections_of(runs)[0].groups)["value"] == 2
+    met = sections_of(runs, target={"metric": "objective", "value": 36})[0]
+    assert any("already meets the target on 3 of the seeds" in note for note in notes_on(Verdict(met)))
 
 
 def test_a_diverged_run_counts_as_the_worst_in_medians():

@@ -5,6 +5,7 @@ import pytest
 from helpers import CLIPPED, image_file, strict_json, write_recipe
 
 import gsbench
+from gsbench.studies.session import Session
 
 QUADRATIC = {"problem": {"name": "norm_power", "power": 2}, "budget": {"steps": 5}, "seeds": 2}
 
@@ -102,3 +103,34 @@ def test_stored_runs_are_compared_only_within_a_problem_and_budget(cli):
     assert "too few" in cli("compare", "clip_sgd", "nsgd", "--results", "results").stdout
     assert "cannot be paired" in cli("compare", "clip_sgd", "adam", "--results", "results", code=2).stderr
     assert sorted(Path("results").rglob("*")) == stored
+
+
+def test_winners_of_unequal_tuning_are_never_paired(cli):
+    for name, trials in (("clip_sgd", 16), ("nsgd", 4), ("adam", 16)):
+        cli("sweep", write_recipe({"name": name}, target=30, search={"trials": trials, "seeds": 1}))
+    assert "too few" in cli("compare", "clip_sgd", "adam", "--results", "results").stdout
+    refusal = cli("compare", "clip_sgd", "nsgd", "--results", "results", code=2).stderr
+    assert "16 trials" in refusal and "4 trials" in refusal
+
+
+def test_a_second_sweep_leaves_an_edited_recipe_alone(cli):
+    recipe = write_recipe(search={"trials": 4, "seeds": 1})
+    winners = Path(swept(cli, recipe)["recipe"])
+    assert Path(swept(cli, recipe)["recipe"]) == winners
+    written = winners.read_text()
+    winners.write_text(written + "# mine\n")
+    assert Path(swept(cli, recipe)["recipe"]).read_text() == written and winners.read_text().endswith("# mine\n")
+
+
+def test_trials_of_an_interrupted_sweep_are_not_reported_as_results(cli, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Session, "experiment", interrupt)
+    cli("sweep", write_recipe(search={"trials": 4, "seeds": 1}), code=130)
+    assert list(Path("results/runs").iterdir()) and "no results" in cli("report", "results", code=2).stderr
+
+
+def test_a_dry_run_checks_the_search_block(cli):
+    recipe = write_recipe(search={"space": {"clip_sdg": {"lr": [1, 2]}}})
+    assert "Did you mean 'clip_sgd'" in cli("sweep", recipe, "--dry-run", code=2).stderr

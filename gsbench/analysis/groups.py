@@ -84,9 +84,9 @@ def _groups(runs: list[Run]) -> list[Group]:
 
 def sections_of(runs: Iterable[Run], unit: str | None = None, target: dict[str, Any] | None = None) -> list[Section]:
     """`unit` and `target` default to the budget's unit and the experiment's target."""
-    by_context: dict[tuple[str, str], list[Run]] = defaultdict(list)
+    by_context: dict[tuple[Any, ...], list[Run]] = defaultdict(list)
     for run in runs:
-        by_context[run.context, run.protocol].append(run)
+        by_context[run.context, run.footing].append(run)
     sections = []
     for members in by_context.values():
         budget_unit = next(iter(members[0].conditions.get("budget", ["gradients"])))
@@ -110,4 +110,8 @@ def _entitle(sections: list[Section]) -> None:
         title = f"{run.problem['name']} ({text})" if text else run.problem["name"]
         if any(other.first.protocol != "recipe" for other in sections):
             title += f", {PROTOCOLS.get(run.protocol, run.protocol)}"
+        if run.tuning and any(
+            other.first.tuning not in ("", run.tuning) for other in sections if other.first.context == run.context
+        ):
+            title += f" ({run.tuning})"
         section.title = printable(title)

@@ -51,7 +51,8 @@ def ratio_estimate(least: np.ndarray, most: np.ndarray) -> Estimate:
 
     Each cost, by method and seed, lies between `least` and `most`: a run that the budget cut off is
     known only to need more. So each seed's ratio has two ends. Their pooled median is the ratio at
-    which, with both methods cut off alike, each would win as many seeds.
+    which, with both methods cut off alike, each would win as many seeds. If a method was cut off on
+    most seeds there is no estimate, and the interval runs from the lower ends' median to the upper ends'.
     """
     seeds = least.shape[1]
     resamples = int(np.clip(1_000_000 // seeds, 400, 4000))
@@ -59,12 +60,15 @@ def ratio_estimate(least: np.ndarray, most: np.ndarray) -> Estimate:
     with np.errstate(all="ignore"):
         ends = np.log([least[0], most[0]]) - np.log([most[1], least[1]])
         ends = np.where(np.isnan(ends), [[-math.inf], [math.inf]], ends)
-        medians = quantile(np.sort(ends[:, picks].reshape(-1, resamples), axis=0), 0.5)
-        middle = median(ends.ravel())
+        if 2 * (least != most).sum(axis=1).max() > seeds:
+            middle, (lows, highs) = math.nan, quantile(np.sort(ends[:, picks], axis=1).swapaxes(0, 1), 0.5)
+        else:
+            middle = median(ends.ravel())
+            lows = highs = quantile(np.sort(ends[:, picks].reshape(-1, resamples), axis=0), 0.5)
     # A median between 0 and infinity could be anything, so it widens both ends.
-    unknown, outside = np.isnan(medians), int(resamples * LEVEL / 2) - 1
-    low = np.sort(np.where(unknown, -math.inf, medians))[outside]
-    high = np.sort(np.where(unknown, math.inf, medians))[-1 - outside]
+    outside = int(resamples * LEVEL / 2) - 1
+    low = np.sort(np.where(np.isnan(lows), -math.inf, lows))[outside]
+    high = np.sort(np.where(np.isnan(highs), math.inf, highs))[-1 - outside]
     return Estimate(*np.exp([middle, low, high]).tolist())
 
 

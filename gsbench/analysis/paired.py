@@ -26,7 +26,7 @@ class Comparison:
     b: str
     seeds: int
     ratio: float
-    """The median over seeds of a's cost over b's."""
+    """The median over seeds of a's cost over b's; NaN if the budget leaves only bounds on it."""
     interval: tuple[float, float]
     wins: int
     """Seeds on which a was cheaper; `losses` are those on which b was."""
@@ -108,13 +108,13 @@ def compare_groups(section: Section, groups: Sequence[Group]) -> list[Comparison
 def derived_target(groups: Sequence[Group], metric: str = "objective") -> dict[str, Any] | None:
     """The tightest level that every method reaches on three quarters of its seeds.
 
-    A method that diverges more often than that, or never improves on its start, sets no level.
+    A method sets no level if it diverges more often than that, or if a quarter of the starts meet its level.
     """
     levels = []
     for group in (group for group in groups if group.measured):
         bests = np.sort([best_badness(run, metric) for run in group.runs])
         level = float(bests[math.ceil(0.75 * len(bests)) - 1])
         starts = np.sort([badness(run.curve[metric][0], metric) for run in group.measured])
-        if level < quantile(starts, 0.5):
+        if level < quantile(starts, 0.25):
             levels.append(level)
     return {"metric": metric, "value": badness(max(levels), metric), "derived": True} if levels else None

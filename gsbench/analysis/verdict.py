@@ -47,10 +47,14 @@ def sentence(item: Comparison, unit: str) -> str:
         text = f"{names[0]} needs {factor}× fewer {unit} than {names[1]}, {interval}"
     elif item.winner:
         text = f"{names[0]} reaches the target on {reached[0]} of {item.seeds} seeds, and {names[1]} on {reached[1]}"
+        if math.isnan(ratio) and 1 < low < math.inf:
+            text += f", so it needs at least {ends[0]}× fewer {unit}"
     else:
         text = f"No detectable difference between {names[0]} and {names[1]}: "
         if math.isfinite(ratio) and 2 * min(reached) > item.seeds:
             text += f"the ratio of {unit} is {factor}, {interval}"
+            if low > 1:
+                text += f", which the paired test does not confirm (p = {number(item.p, 2)})"
         elif math.isnan(ratio) and min(reached) > item.wins + item.losses:
             text += "the start already meets the target, so set a tighter one"
         else:

@@ -25,9 +25,10 @@ def _describe(plan: Plan, session: Session, command: str) -> dict[str, Any]:
         if command == "run":
             facts["already stored"] = len(session.stored(request_for(plan, session), ()))
         elif command == "tune":
-            from gsbench.studies.sweep import effort
+            from gsbench.studies.sweep import check_search, effort
 
-            trials, seeds = effort(plan, session.task(plan))
+            check_search(plan, task := session.task(plan))
+            trials, seeds = effort(plan, task)
             facts |= {"trials per optimizer": trials, "tuning seeds": len(seeds)}
         else:
             session.task(plan)

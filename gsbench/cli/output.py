@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from gsbench.cli.options import ALL_FORMATS
 from gsbench.report.document import Part, compose
 from gsbench.report.terminal import MOST_ROWS, print_parts
 from gsbench.results.collection import Results
-from gsbench.results.record import encode
+from gsbench.results.record import Run, encode
 
 if TYPE_CHECKING:
     from gsbench.cli.options import Shared
@@ -48,14 +48,14 @@ def write_files(
     say(f"Report: {folder / 'report.html' if 'html' in formats else folder}")
 
 
-def report_failures(results: Results) -> bool:
+def report_failures(runs: Iterable[Run], what: str = "runs") -> bool:
     """Each distinct error once, with the runs that met it."""
     labels: dict[str | None, list[str]] = defaultdict(list)
-    for run in results.runs:
+    for run in runs:
         if run.status == "failed":
             labels[run.error].append(run.label)
     for error, own in labels.items():
-        say(f"{len(own)} of the runs of {', '.join(dict.fromkeys(own))} failed:\n{error}")
+        say(f"{len(own)} of the {what} of {', '.join(dict.fromkeys(own))} failed:\n{error}")
     return bool(labels)
 
 
@@ -70,7 +70,7 @@ def show(
     """Returns whether a run failed. `quiet` leaves stdout to the caller."""
     sections = sections_of(results.runs)
     parts = compose(sections, results.experiments, paired, MOST_ROWS)
-    failed = report_failures(results)
+    failed = report_failures(session.failed_trials, "trial runs") | report_failures(results.runs)
     if paired:  # The verdict is the last thing printed.
         say_where(results, session)
     if shared.as_json and not quiet:

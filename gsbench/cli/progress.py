@@ -37,6 +37,7 @@ class ProgressBar(Progress):
         self._task = self._bar.add_task(title, total=runs)
         self._title, self._runs, self._done, self._announced = title, runs, 0, False
         self._began = time.monotonic()
+        self._first_share: float | None = None
         with self._bar:
             yield
 
@@ -56,4 +57,7 @@ class ProgressBar(Progress):
         self.moved(self._done / self._runs)
 
     def moved(self, share: float) -> None:
-        self._show(share * self._runs, (time.monotonic() - self._began) / share)
+        if self._first_share is None:  # Its time went partly on imports, so it tells nothing of the rest.
+            self._first_share, self._began = share, time.monotonic()
+        gained = share - self._first_share
+        self._show(share * self._runs, (time.monotonic() - self._began) / gained if gained > 0 else 0)

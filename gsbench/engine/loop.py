@@ -1,5 +1,6 @@
 """The one training loop, for every rule, problem and device."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -37,8 +38,8 @@ def train(
     else:
         hopeless = recorder.add(training.point(), training.costs(), None)
     evaluation_seconds = time.monotonic() - began
-    began = reported = time.monotonic()
-    resumed_at, resumed_points = training.progress, recorder.points
+    # Timing starts after the first step, which may spend seconds on imports.
+    began, reported, resumed_at, resumed_points = math.inf, math.inf, 0.0, 0
 
     def marks_passed() -> int:
         return int(training.progress * task.evaluations + 1e-9)
@@ -51,7 +52,10 @@ def train(
             hopeless = recorder.add(training.point(), training.costs(), move)
         if checkpoint and checkpoint.due and not hopeless:
             checkpoint.save({"training": training.state_dict(), "recorder": recorder.state_dict()})
-        if observer and (now := time.monotonic()) - reported > _SECONDS_BETWEEN_REPORTS:
+        if began == math.inf:
+            began = reported = time.monotonic()
+            resumed_at, resumed_points = training.progress, recorder.points
+        elif observer and (now := time.monotonic()) - reported > _SECONDS_BETWEEN_REPORTS:
             stepping = max(0, now - began - evaluation_seconds * (recorder.points - resumed_points))
             expected = stepping / max(training.progress - resumed_at, 1e-12) + evaluation_seconds * task.evaluations
             observer(min(training.progress, 1), expected)

@@ -77,7 +77,8 @@ class TableProblem(Problem):
     @cached_property
     def _file_data(self) -> Data:
         """Split once, so that all seeds hold one copy."""
-        return self._split(self._read_table())
+        data = self._split(self._read_table())
+        return replace(data, notes=tuple(f"{Path(self.data).name}: {note}" for note in data.notes))
 
     def build(self, rng: np.random.Generator) -> Data:
         data = self._split(self.synthetic(rng)) if self.data == "synthetic" else self._file_data

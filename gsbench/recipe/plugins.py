@@ -33,7 +33,10 @@ _helper_modules: set[str] = set()
 def user_traceback(error: BaseException) -> str:
     """The traceback from the first frame outside gsbench, where there is one."""
     report = traceback.TracebackException.from_exception(error)
-    ours = [frame.filename.startswith((str(_PACKAGE), "<frozen")) for frame in report.stack]
+    ours = [  # The loop is wrapped by torch.no_grad's `decorate_context`.
+        frame.filename.startswith((str(_PACKAGE), "<frozen")) or frame.name == "decorate_context"
+        for frame in report.stack
+    ]
     if not all(ours):
         del report.stack[: ours.index(False)]
     return "".join(report.format()).rstrip()

@@ -14,6 +14,10 @@ def shipped_recipes() -> dict[str, Path]:
     return {path.relative_to(SHIPPED).with_suffix("").as_posix(): path for path in paths}
 
 
+def _recipes_in(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")])
+
+
 def find_recipe(reference: str, folder: Path = Path()) -> Path:
     local = folder / Path(reference).expanduser()
     shipped = shipped_recipes()
@@ -23,12 +27,13 @@ def find_recipe(reference: str, folder: Path = Path()) -> Path:
     # A missing `phase.yaml` is the user's own file gone astray, not the shipped one.
     if name in shipped and (reference == name or reference.startswith("recipes/")):
         return shipped[name]
-    raise InputError(f"no recipe file or shipped recipe '{reference}'. {suggest(name, shipped)}")
+    nearby = [str(Path(reference).with_name(path.name)) for path in _recipes_in(local.parent) if Path(reference).name]
+    raise InputError(f"no recipe file or shipped recipe '{reference}'. {suggest(name, [*nearby, *shipped])}")
 
 
 def find_recipes(reference: str) -> list[Path]:
     """The recipe, or every recipe in the folder."""
     for folder in (Path(reference), SHIPPED / reference.removeprefix("recipes/")):
-        if paths := sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
+        if paths := _recipes_in(folder):
             return paths
     return [find_recipe(reference)]

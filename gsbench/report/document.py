@@ -71,7 +71,6 @@ def compose(
     verdicts = [Verdict(section) for section in sections]
     parts = [part for experiment in experiments for part in _findings(experiment)]
     parts += [_results(verdict, paired, most_rows) for verdict in verdicts]
-    if parts:
-        notes = dict.fromkeys(note for experiment in experiments for note in experiment.notes)
-        parts[0].notes[:0] = [printable(f"{note}.") for note in notes]
+    if notes := dict.fromkeys(printable(f"{note}.") for experiment in experiments for note in experiment.notes):
+        parts.insert(0, Part("Inputs", [], list(notes)))
     return parts + (_rankings(verdicts) if paired else [])

@@ -11,6 +11,7 @@ from gsbench.report import text_formats
 from gsbench.report.chart import Chart
 from gsbench.report.document import Part
 from gsbench.report.gallery import Gallery, galleries
+from gsbench.report.latex import latex
 from gsbench.results.collection import Results
 from gsbench.results.store import Store
 
@@ -31,12 +32,13 @@ def _named_charts(
     for metric in (metric for metric in metrics if metric not in known):
         raise InputError(f"--metric {metric}: these runs have no such curve. {suggest(metric, known)}")
     taken: set[str] = set()
+    alone = sum(bool(gallery.curves or gallery.others) for gallery in shown) == 1
     for part, gallery in zip(parts, shown, strict=True):
         curves = [
             next(iter(by_unit.values())) for name, by_unit in gallery.curves.items() if name in (metrics or known)
         ]
         for chart in (*curves, *gallery.others):
-            stem = safe_name(chart.key) if len(parts) == 1 else f"{safe_name(part.title)}-{safe_name(chart.key)}"
+            stem = safe_name(chart.key) if alone else f"{safe_name(part.title)}-{safe_name(chart.key)}"
             name = next(
                 name for n in range(1, len(taken) + 2) if (name := stem + f"-{n}" * (n > 1)).lower() not in taken
             )
@@ -71,7 +73,7 @@ def _contents(
     if "markdown" in formats:
         yield "tables.md", text_formats.markdown(parts)
     if "latex" in formats:
-        yield "tables.tex", text_formats.latex(parts)
+        yield "tables.tex", latex(parts)
     if "csv" in formats and results.runs:
         yield "summary.csv", text_formats.summary_csv(parts)
         yield "curves.csv", text_formats.curves_csv(results)

@@ -1,7 +1,7 @@
 """Tables as plain text cells, which each output then escapes in its own way."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,21 @@ class Table:
     """How many columns at the left hold words; the others hold numbers."""
     bold: set[tuple[int, int]] = field(default_factory=set)
     """Row and column of the best cells."""
+
+    def tabulated(self, style: str, escape: Callable[[str], str], bold: str) -> str:
+        from tabulate import tabulate
+
+        rows = [
+            [bold % escape(cell) if (row, column) in self.bold else escape(cell) for column, cell in enumerate(cells)]
+            for row, cells in enumerate(self.rows)
+        ]
+        aligned = ["left" if index < self.text_columns else "right" for index in range(len(self.headers))]
+        return tabulate(rows, list(map(escape, self.headers)), style, disable_numparse=True, colalign=aligned)
+
+    @property
+    def widths(self) -> list[int]:
+        """In characters, with the gap between columns."""
+        return [max(map(len, column)) + 2 for column in zip(self.headers, *self.rows, strict=True)]
 
 
 def _estimate(estimate: Estimate, runs: int, infinite: str) -> str:
@@ -130,13 +145,14 @@ def tuning_table(findings: Sequence[dict[str, Any]]) -> Table:
 
 
 def tuning_notes(findings: Sequence[dict[str, Any]]) -> list[str]:
-    return [
-        printable(
-            f"{item['label']}: the best {' and '.join(item['on_edge'])} is still on the edge of what was searched."
-        )
-        for item in findings
-        if item["on_edge"]
-    ]
+    notes = []
+    for item in findings:
+        if failed := item.get("failed_trials"):
+            count = f"{failed} of {len(item['trials'])} trials"
+            notes.append(f"{item['label']}: {count} failed with an error, so it was not tuned as well as the others.")
+        if edges := " and ".join(item["on_edge"]):
+            notes.append(f"{item['label']}: the best {edges} is still on the edge of what was searched.")
+    return list(map(printable, notes))
 
 
 def ranking_table(title: str, ranking: Sequence[tuple[str, float]]) -> Table:

@@ -23,9 +23,8 @@ def console() -> Console:
 
 def print_table(out: Console, table: Table) -> None:
     rendered = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    widths = [max(map(len, column)) + 2 for column in zip(table.headers, *table.rows, strict=True)]
     # Words wrap first; numbers only if that leaves the words too little room.
-    numbers_fit = sum(widths[table.text_columns :]) + 14 * table.text_columns <= out.width
+    numbers_fit = sum(table.widths[table.text_columns :]) + 14 * table.text_columns <= out.width
     for index, header in enumerate(table.headers):
         is_text = index < table.text_columns
         rendered.add_column(

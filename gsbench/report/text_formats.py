@@ -1,37 +1,17 @@
-"""Markdown, LaTeX and CSV, each with users' text kept as text."""
+"""Markdown and CSV, each with users' text kept as text."""
 
 import csv
 import io
 import re
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import orjson
-from tabulate import tabulate
 
 from gsbench.report.document import Part
-from gsbench.report.tables import Table, summary_records
+from gsbench.report.tables import summary_records
 from gsbench.results.collection import Results
-
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "|": r"\textbar{}",
-    **{character: f"${character}$" for character in "<>"},
-    **{"≤": r"$\le$", "≥": r"$\ge$", "∞": r"$\infty$", "×": r"$\times$", "·": r"$\cdot$", "−": "$-$"},
-    **{"‖": r"$\|$", "∇": r"$\nabla$", "′": "$'$", "λ": r"$\lambda$", "Λ": r"$\Lambda$"},
-    **{letter: f"$\\{unicodedata.name(letter).split()[-1].lower()}$" for letter in "αβγδεζηθικμνξπρστυφχψω"},
-    **{letter: f"$\\{unicodedata.name(letter).split()[-1].title()}$" for letter in "ΓΔΘΞΠΣΦΨΩ"},
-}
-
-
-def _latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in text)
 
 
 def _markdown_text(text: str) -> str:
@@ -40,34 +20,14 @@ def _markdown_text(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _tabulated(table: Table, style: str, escape: Callable[[str], str], bold: str) -> str:
-    rows = [
-        [bold % escape(cell) if (row, column) in table.bold else escape(cell) for column, cell in enumerate(cells)]
-        for row, cells in enumerate(table.rows)
-    ]
-    aligned = ["left" if index < table.text_columns else "right" for index in range(len(table.headers))]
-    return tabulate(rows, list(map(escape, table.headers)), style, disable_numparse=True, colalign=aligned)
-
-
 def markdown(parts: Sequence[Part]) -> str:
     blocks = []
     for part in parts:
         blocks += [f"## {_markdown_text(part.title)}", _markdown_text(part.headline or "")]
         for table in part.tables:
-            blocks += [_markdown_text(table.title), _tabulated(table, "pipe", _markdown_text, "**%s**")]
+            blocks += [_markdown_text(table.title), table.tabulated("pipe", _markdown_text, "**%s**")]
         blocks.append("\n".join(f"- {_markdown_text(note)}" for note in part.notes))
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def latex(parts: Sequence[Part]) -> str:
-    blocks = [r"% Needs \usepackage{booktabs}. Brackets are 95% intervals."]
-    for table in (table for part in parts for table in part.tables):
-        # tabulate's own booktabs style would escape the bold cells.
-        rules = iter([r"\toprule", r"\midrule", r"\bottomrule"])
-        lines = _tabulated(table, "latex_raw", _latex_text, r"\textbf{%s}").splitlines()
-        comment = [f"% {table.title}"] if table.title else []
-        blocks.append("\n".join([*comment, *(next(rules) if line == r"\hline" else line for line in lines)]))
-    return "\n\n".join(blocks) + "\n"
 
 
 def _inert(value: Any) -> Any:

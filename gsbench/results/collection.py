@@ -65,7 +65,7 @@ def _description(run: Run) -> dict[str, Any]:
 def members_of(manifest: Manifest, found: Mapping[str, Run]) -> list[Run]:
     """The experiment's runs, under its own labels and target."""
     return [
-        replace(found[id_], label=member.label, protocol=member.protocol, target=member.target)
+        replace(found[id_], label=member.label, protocol=member.protocol, tuning=member.tuning, target=member.target)
         for member in manifest.members
         for id_ in member.ids
         if id_ in found
@@ -97,25 +97,25 @@ def _documents(paths: Iterable[Path]) -> Iterator[tuple[Path, Manifest | list[Ru
 
 
 def _json_files(path: Path) -> list[Path]:
-    """Everything in a folder but the run files that its manifests speak for."""
+    """Everything in a folder but a store's run files, which hold tuning trials too: its manifests speak for them."""
     if not path.exists():
         raise InputError(f"no file or folder at {path}.")
     if path.is_file():
         return [path]
     files = sorted(path.rglob("*.json"))
-    stores = {file.parent.parent for file in files if file.parent.name == "experiments"}
+    stores = {folder.parent for folder in path.rglob("experiments")}
     return [file for file in files if not (RUN_FILE.fullmatch(file.name) and file.parent.parent in stores)]
 
 
 def _merged(sources: Sequence[list[Run]]) -> list[Run]:
     """The newest source comes first. A seed of a setting counts once, however often it was run."""
     kept: dict[tuple[Any, ...], Run] = {}
-    in_newer_sources: set[tuple[str, str]] = set()
+    in_newer_sources: set[tuple[Any, ...]] = set()
     for runs in sources:
         for run in runs:
-            if (run.id, run.protocol) not in in_newer_sources:  # There it may have another label.
-                kept.setdefault((run.context, run.protocol, run.label, digest(run.optimizer), run.seed), run)
-        in_newer_sources.update((run.id, run.protocol) for run in runs)
+            if (run.id, run.footing) not in in_newer_sources:  # There it may have another label.
+                kept.setdefault((run.context, run.footing, run.label, digest(run.optimizer), run.seed), run)
+        in_newer_sources.update((run.id, run.footing) for run in runs)
     return list(kept.values())
 
 

@@ -12,6 +12,7 @@ class Member:
     protocol: str
     target: dict[str, Any] | None
     ids: list[str]
+    tuning: str = ""
 
 
 @dataclass
@@ -32,7 +33,10 @@ class Manifest:
     def decode(cls, record: Any) -> "Manifest":
         try:
             known = {item.name: record[item.name] for item in fields(cls)}
-            known["members"] = [Member(*(member[item.name] for item in fields(Member))) for member in known["members"]]
+            known["members"] = [
+                Member(**{item.name: member[item.name] for item in fields(Member) if item.name in member})
+                for member in known["members"]
+            ]
             if not all(isinstance(known[name], str) for name in ("name", "updated")):
                 raise TypeError
         except (KeyError, TypeError):

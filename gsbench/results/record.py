@@ -38,6 +38,8 @@ class Run:
     id: str = ""
     conditions: dict[str, Any] = field(default_factory=dict)
     protocol: str = "recipe"
+    tuning: str = ""
+    """The effort that went into finding these settings."""
     target: dict[str, Any] | None = None
     optimum: float | None = None
     clipped_share: float | None = None
@@ -50,11 +52,16 @@ class Run:
         problem = {key: value for key, value in self.problem.items() if f"{key}_hash" not in self.problem}
         return digest([problem, self.conditions])
 
+    @property
+    def footing(self) -> tuple[str, str]:
+        """How its settings were found. Runs are compared only on an equal one."""
+        return self.protocol, self.tuning
+
 
 _FIELDS = {item.name for item in fields(Run)}
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("problem", "optimizer", "conditions", "provenance"), dict),
-    **dict.fromkeys(("label", "id", "protocol"), str),
+    **dict.fromkeys(("label", "id", "protocol", "tuning"), str),
     **dict.fromkeys(("optimum", "clipped_share"), float | int | None),
     "seed": int,
     "target": dict | None,

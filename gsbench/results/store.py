@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -27,6 +28,8 @@ class Store:
 
     def add(self, family: str, content: bytes) -> Path:
         path = self.runs / f"{family}-{digest_bytes(content)}.json"
+        with suppress(OSError):  # It marks the folder as a store. The write says what is wrong.
+            self.experiments.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content)
         return path
 

@@ -78,7 +78,5 @@ def compare(plans: Sequence[Plan], names: Sequence[str], session: Session, unit:
         if tuned:
             found = tune(plan, entries, task, session)
             manifest.findings.setdefault("tuning", []).extend(found.findings)
-            requests.append(
-                _with_target(Request(task, found.winners, plan.recipe.seeds, plan.target, "tuned"), session)
-            )
+            requests.append(_with_target(found.request(plan, task), session))
     return session.experiment(manifest, requests)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,8 @@ def _portable(block: dict[str, Any], folder: Path) -> dict[str, Any]:
     }
 
 
-def write_recipe(path: Path, plan: Plan, task: Task, settings: Sequence[Setting], description: str) -> None:
+def write_recipe(path: Path, plan: Plan, task: Task, settings: Sequence[Setting], description: str) -> Path:
+    """Returns where it is: beside `path` if the user has edited that file."""
     folder, recipe = path.resolve().parent, plan.recipe
     problem = {"name": task.problem.component.reference, **task.problem.params}
     written = plan.document["problem"] if isinstance(plan.document["problem"], dict) else {}
@@ -49,4 +51,7 @@ def write_recipe(path: Path, plan: Plan, task: Task, settings: Sequence[Setting]
         document["seeds"] = len(recipe.seeds)
     document["optimizers"] = [_portable(setting.as_entry(), folder) for setting in settings]
     text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
-    write_atomically(path, text.encode())
+    places = chain([path], (path.with_stem(f"{path.stem}-{number}") for number in count(2)))
+    free = next(place for place in places if not place.exists() or place.read_bytes() == text.encode())
+    write_atomically(free, text.encode())
+    return free

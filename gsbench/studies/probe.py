@@ -136,5 +136,4 @@ def probe(
     if not settings:
         return results, None
     path = session.store.root / "recipes" / f"{session.store.stem(manifest)}.yaml"
-    write_recipe(path, plan, task, settings, f"Settings suggested by a probe of {plan.name}.")
-    return results, path
+    return results, write_recipe(path, plan, task, settings, f"Settings suggested by a probe of {plan.name}.")

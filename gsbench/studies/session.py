@@ -41,6 +41,7 @@ class Request:
     seeds: Sequence[int]
     target: dict[str, Any] | None = None
     protocol: str = "recipe"
+    tuning: str = ""
 
     @cached_property
     def families(self) -> list[str]:
@@ -74,6 +75,8 @@ class Session:
         self.options, self.progress, self.store = options, progress or Progress(), Store(options.out)
         self.devices = choose_devices(options.device, remote=options.scheduler is not None)
         self.computed = 0
+        self.failed_trials: list[Run] = []
+        """Failed runs that belong to no experiment, which would otherwise go unseen."""
         self._renewed: set[str] = set()
 
     def task(self, plan: Plan) -> Task:
@@ -131,7 +134,9 @@ class Session:
         """By setting and seed, outside any experiment."""
         found: dict[str, tuple[Run, Path]] = {}
         self.fill(request, found, request.task.metrics, title)
-        return [[found[id_][0] for id_ in row] for row in request.ids]
+        rows = [[found[id_][0] for id_ in row] for row in request.ids]
+        self.failed_trials += [run for row in rows for run in row if run.status == "failed"]
+        return rows
 
     def experiment(self, manifest: Manifest, requests: Sequence[Request]) -> Results:
         """The manifest is stored first, so that whatever finishes can be reported."""
@@ -139,7 +144,9 @@ class Session:
         for request in requests:
             require_batches_fit(request.task, request.settings)
             rows = zip(request.settings, request.ids, strict=True)
-            manifest.members += [Member(s.label, request.protocol, request.target, ids) for s, ids in rows]
+            manifest.members += [
+                Member(s.label, request.protocol, request.target, ids, request.tuning) for s, ids in rows
+            ]
             manifest.families = sorted({*manifest.families, *request.families})
             manifest.notes = list(dict.fromkeys([*manifest.notes, *request.task.shape.notes]))
 

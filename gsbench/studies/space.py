@@ -45,7 +45,7 @@ class Dimension:
         return cls(name, 0, len(choices), lambda x: choices[min(int(x), len(choices) - 1)], choices=choices)
 
 
-def _overrides(plan: Plan, entry: Entry) -> Block:
+def given_ranges(plan: Plan, entry: Entry) -> Block:
     merged = Block(entry.block.origin)
     for address in plan.recipe.search.space:
         blocks = plan.document["search"]["space"]
@@ -93,7 +93,7 @@ class Space:
 
 def spaces_of(plan: Plan, entry: Entry, scale_at: Callable[[BatchSize], Scale], batch_norm: bool) -> Iterator[Space]:
     """One space for each combination of the entry's settings that are not searched."""
-    given = _overrides(plan, entry)
+    given = given_ranges(plan, entry)
     searched = frozenset((*RATES, *entry.rule.spans(), *given))
     block = entry.block.without(*searched - entry.block.keys())
     block.origins |= given.origins

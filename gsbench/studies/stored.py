@@ -1,5 +1,6 @@
 """`gsbench compare --results`: picks stored runs that can be paired. It runs nothing."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,9 @@ from gsbench.analysis.paired import derived_target
 from gsbench.core.errors import InputError, suggest
 from gsbench.core.names import spelling
 from gsbench.results.collection import Results
-from gsbench.results.record import cost_column
+from gsbench.results.record import Run, cost_column
+
+log = logging.getLogger("gsbench")
 
 
 def _named(section: Section, name: str) -> list[Group]:
@@ -17,8 +20,21 @@ def _named(section: Section, name: str) -> list[Group]:
     return exact or spelt or [g for g in section.groups if spelling(name) == spelling(g.optimizer["name"])]
 
 
+def _without_old_code(runs: Sequence[Run]) -> list[Run]:
+    """The newest runs come first. A plug-in's earlier versions would otherwise compete under its name."""
+    newest: dict[tuple[Any, ...], Any] = {}
+    kept = []
+    for run in runs:
+        code = run.optimizer.get("code")
+        if newest.setdefault((run.context, run.footing, run.label), code) == code:
+            kept.append(run)
+    if len(kept) < len(runs):
+        log.warning("Left out %d runs of code that has been edited and run again since.", len(runs) - len(kept))
+    return kept
+
+
 def pairable(results: Results, names: Sequence[str], unit: str, target: dict[str, Any] | None) -> list[Section]:
-    sections = sections_of(results.runs, unit, target)
+    sections = sections_of(_without_old_code(results.runs), unit, target)
     homes = {name: [section for section in sections if _named(section, name)] for name in names}
     for name in (name for name in names if not homes[name]):
         raise InputError(f"no stored run is labelled '{name}'. {suggest(name, (run.label for run in results.runs))}")
@@ -26,7 +42,7 @@ def pairable(results: Results, names: Sequence[str], unit: str, target: dict[str
     if not shared:
         places = "; ".join(f"{name} on {home[0].title}" for name, home in homes.items())
         raise InputError(
-            f"runs from different problems or budgets cannot be paired: {places}. Run them from one recipe."
+            f"runs from different problems, budgets or tuning cannot be paired: {places}. Run them from one recipe."
         )
     for section in shared:
         section.groups = list(dict.fromkeys(group for name in names for group in _named(section, name)))

@@ -20,7 +20,7 @@ from gsbench.studies.criterion import Criterion
 from gsbench.studies.export import write_recipe
 from gsbench.studies.scale import Scale, measure_scale
 from gsbench.studies.session import Request, Session
-from gsbench.studies.space import spaces_of
+from gsbench.studies.space import given_ranges, spaces_of
 from gsbench.studies.tuner import ROUNDS, Trial, Tuner
 
 _FIRST_TUNING_SEED = 1_000_000
@@ -32,6 +32,18 @@ _SCREENING_SHARE = 0.25
 class Tuned:
     winners: list[Setting]
     findings: list[dict[str, Any]]
+    effort: str
+    """Winners are compared only with those of the same effort."""
+
+    def request(self, plan: Plan, task: Task) -> Request:
+        return Request(task, self.winners, plan.recipe.seeds, plan.target, "tuned", self.effort)
+
+
+def check_search(plan: Plan, task: Task) -> None:
+    """What can be checked of the `search` block without measuring the problem."""
+    Criterion.of(plan, task)
+    for entry in plan.entries:
+        given_ranges(plan, entry)
 
 
 def effort(plan: Plan, task: Task) -> tuple[int, list[int]]:
@@ -53,6 +65,7 @@ class _Tuning:
         request = Request(task, [trial.setting for trial in trials], self.seeds)
         for trial, runs in zip(trials, self._session.runs(request, title), strict=True):
             trial.score, trial.start = self.criterion.score(runs), self.criterion.start(runs)
+            trial.failed |= any(run.status == "failed" for run in runs)
 
     def _screen(self, proposed: dict[Tuner, list[Trial]], title: str) -> None:
         task = self._task
@@ -103,7 +116,8 @@ def tune(plan: Plan, entries: Sequence[Entry], task: Task, session: Session) -> 
         tuning.run_round(tuners, round_)
     shared = {"problem": task.problem.component.name, "recipe": plan.name, "tuning_seeds": tuning.seeds}
     winners = {(tuner.best.setting.label, tuner.best.setting.key): tuner.best.setting for tuner in tuners}
-    return Tuned(list(winners.values()), [tuner.findings(tuning.criterion) | shared for tuner in tuners])
+    spent = f"{tuning.trials} trials on {len(tuning.seeds)} seeds, for {tuning.criterion.title}"
+    return Tuned(list(winners.values()), [tuner.findings(tuning.criterion) | shared for tuner in tuners], spent)
 
 
 def sweep(plan: Plan, session: Session) -> tuple[Results, Path]:
@@ -112,7 +126,6 @@ def sweep(plan: Plan, session: Session) -> tuple[Results, Path]:
     task = session.task(plan)
     tuned = tune(plan, plan.entries, task, session)
     manifest = Manifest(f"{plan.name}-sweep", "sweep", dict(plan.document), findings={"tuning": tuned.findings})
-    results = session.experiment(manifest, [Request(task, tuned.winners, plan.recipe.seeds, plan.target, "tuned")])
+    results = session.experiment(manifest, [tuned.request(plan, task)])
     path = session.store.root / "recipes" / f"{session.store.stem(manifest)}.yaml"
-    write_recipe(path, plan, task, tuned.winners, f"The winners of a sweep of {plan.name}.")
-    return results, path
+    return results, write_recipe(path, plan, task, tuned.winners, f"The winners of a sweep of {plan.name}.")

@@ -28,6 +28,7 @@ class Trial:
     score: Score = Score(0, 0, math.inf, math.inf)  # noqa: RUF009
     start: float = math.inf
     stopped_early: bool = False
+    failed: bool = False
 
     @property
     def standing(self) -> tuple[Any, ...]:
@@ -134,6 +135,7 @@ class Tuner:
             "misses": self.best.score.misses,
             "stable_lr": self.stable_rates(criterion),
             "on_edge": self.edges(),
+            "failed_trials": sum(trial.failed for trial in self.trials),
             "trials": [
                 {
                     "lr": trial.setting.rate,
