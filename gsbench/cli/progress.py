@@ -34,7 +34,7 @@ class ProgressBar(Progress):
             speed_estimate_period=3600,
             disable=not self._console.is_terminal,
         )
-        self._task = self._bar.add_task(title, total=runs)
+        self._task = self._bar.add_task(title[:40], total=runs)
         self._title, self._runs, self._done, self._announced = title, runs, 0, False
         self._began = time.monotonic()
         self._first_share: float | None = None

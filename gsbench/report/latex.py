@@ -23,7 +23,7 @@ _SPELLINGS = {
 }
 _KNOWN_TO_PDFLATEX = set("áàâäãåçéèêëíìîïñóòôöõúùûüýÿčćěğıłńňőřśşšűźżžßøæœ–—‘’“”…°±µ§")
 # Of \footnotesize text, in the 345 points of the article class.
-_CHARACTERS_ACROSS = 84
+_CHARACTERS_ACROSS = 80
 
 
 def _character(character: str) -> str:
