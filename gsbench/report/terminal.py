@@ -21,6 +21,11 @@ def console() -> Console:
     return Console(width=200 if piped else None, highlight=False, markup=False, emoji=False)
 
 
+def _print_line(out: Console, text: Text) -> None:
+    """A terminal would break it in the middle of a number; a pipe should get it whole."""
+    out.print(text, soft_wrap=not out.is_terminal)
+
+
 def print_table(out: Console, table: Table) -> None:
     rendered = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     # Words wrap first; numbers only if that leaves the words too little room.
@@ -35,7 +40,7 @@ def print_table(out: Console, table: Table) -> None:
             *(Text(cell, "bold" if (row, column) in table.bold else "") for column, cell in enumerate(cells))
         )
     if table.title:
-        out.print(Text(table.title, "bold"), soft_wrap=True)
+        _print_line(out, Text(table.title, "bold"))
     with out.capture() as captured:
         out.print(rendered)
     out.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
@@ -48,12 +53,12 @@ def print_parts(parts: Sequence[Part], headlines_last: bool = False) -> None:
             print_table(out, table)
             out.print()
         for note in part.notes:
-            out.print(Text(f"Note: {note}", "dim"), soft_wrap=True)
+            _print_line(out, Text(f"Note: {note}", "dim"))
         if part.headline and not headlines_last:
-            out.print(Text(part.headline, "bold"), soft_wrap=True)
+            _print_line(out, Text(part.headline, "bold"))
         if part.notes or (part.headline and not headlines_last):
             out.print()
     concluding = [part for part in parts if part.headline and headlines_last]
     for part in concluding:
         lead = f"{part.title}: " if len(concluding) > 1 else ""
-        out.print(Text.assemble(lead, (part.headline or "", "bold")), soft_wrap=True)
+        _print_line(out, Text.assemble(lead, (part.headline or "", "bold")))
