@@ -33,7 +33,7 @@ def _against_benchopt(folder: Path, settings: int, target: float, repeats: int) 
     environment = os.environ | {"PYTHONPATH": str(_HERE.parent)}
     works = {
         "ours": lambda: command("run", recipe, "--force", out=str(benchmark / "ours")),
-        "theirs": lambda: subprocess.run(line, check=True, capture_output=True, env=environment),
+        "theirs": lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL, env=environment),
     }
     times = side_by_side(works, repeats, warm_up=False)
     table = pd.read_parquet(benchmark / "outputs" / "grid.parquet")
