@@ -104,6 +104,12 @@ def test_an_exception_in_a_tuning_trial_is_shown_and_fails_the_command(cli, plai
     assert "trials failed with an error" in cli("report", "--format", "terminal").stdout
 
 
+def test_a_failure_met_while_finding_a_target_is_shown_once(cli, plain):
+    recipe = write_recipe(plain | {"label": "mine", "lr": 2}, CLIPPED)
+    result = cli("compare", "mine", "clip_sgd", "--recipe", recipe, "--no-tune", code=1)
+    assert result.stderr.count("failed:") == 1 and "trial runs" not in result.stderr
+
+
 def test_stored_runs_of_edited_code_do_not_compete(cli, plain):
     recipe = write_recipe(plain | {"label": "mine"}, CLIPPED)
     cli("run", recipe)

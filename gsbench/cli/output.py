@@ -70,7 +70,9 @@ def show(
     """Returns whether a run failed. `quiet` leaves stdout to the caller."""
     sections = sections_of(results.runs)
     parts = compose(sections, results.experiments, paired, MOST_ROWS)
-    failed = report_failures(session.failed_trials, "trial runs") | report_failures(results.runs)
+    members = {run.id for run in results.runs}  # Finding a target runs these ahead of their experiment.
+    trials = (run for run in session.failed_trials if run.id not in members)
+    failed = report_failures(trials, "trial runs") | report_failures(results.runs)
     if paired:  # The verdict is the last thing printed.
         say_where(results, session)
     if shared.as_json and not quiet:
