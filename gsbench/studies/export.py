@@ -12,6 +12,8 @@ from gsbench.core.writing import write_atomically
 from gsbench.data.sources import NAMED
 from gsbench.recipe.plan import Plan
 from gsbench.recipe.specs import Setting, Task
+from gsbench.results.manifest import Manifest
+from gsbench.results.store import Store
 
 
 def _relative(path: Path, folder: Path) -> str:
@@ -30,8 +32,11 @@ def _portable(block: dict[str, Any], folder: Path) -> dict[str, Any]:
     }
 
 
-def write_recipe(path: Path, plan: Plan, task: Task, settings: Sequence[Setting], description: str) -> Path:
-    """Returns where it is: beside `path` if the user has edited that file."""
+def write_recipe(
+    store: Store, manifest: Manifest, plan: Plan, task: Task, settings: Sequence[Setting], description: str
+) -> Path:
+    """It takes the experiment's name, with a number added if the user has edited the file of that name."""
+    path = store.root / "recipes" / f"{store.stem(manifest)}.yaml"
     folder, recipe = path.resolve().parent, plan.recipe
     problem = {"name": task.problem.component.reference, **task.problem.params}
     written = plan.document["problem"] if isinstance(plan.document["problem"], dict) else {}

@@ -135,5 +135,6 @@ def probe(
     results = session.experiment(manifest, checks)
     if not settings:
         return results, None
-    path = session.store.root / "recipes" / f"{session.store.stem(manifest)}.yaml"
-    return results, write_recipe(path, plan, task, settings, f"Settings suggested by a probe of {plan.name}.")
+    return results, write_recipe(
+        session.store, manifest, plan, task, settings, f"Settings suggested by a probe of {plan.name}."
+    )

@@ -127,5 +127,6 @@ def sweep(plan: Plan, session: Session) -> tuple[Results, Path]:
     tuned = tune(plan, plan.entries, task, session)
     manifest = Manifest(f"{plan.name}-sweep", "sweep", dict(plan.document), findings={"tuning": tuned.findings})
     results = session.experiment(manifest, [tuned.request(plan, task)])
-    path = session.store.root / "recipes" / f"{session.store.stem(manifest)}.yaml"
-    return results, write_recipe(path, plan, task, tuned.winners, f"The winners of a sweep of {plan.name}.")
+    return results, write_recipe(
+        session.store, manifest, plan, task, tuned.winners, f"The winners of a sweep of {plan.name}."
+    )
