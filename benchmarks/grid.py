@@ -13,12 +13,12 @@ from benchmarks import peers, workload
 from benchmarks.timing import Row, ratio_row, side_by_side
 from gsbench.engine.loop import train
 from gsbench.engine.machine import configured, cores
+from gsbench.engine.options import Options
+from gsbench.engine.session import Session
 from gsbench.engine.training import build_rules
-from gsbench.recipe.plan import load_plan
-from gsbench.recipe.problems import build_problem, placement_for
-from gsbench.studies.options import Options
+from gsbench.planning.plan import load_plan
+from gsbench.planning.problems import build_problem, placement_for
 from gsbench.studies.run import request_for
-from gsbench.studies.session import Session
 
 _prepared: list[Any] = []
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import gsbench
 from benchmarks.timing import Row, seconds
-from gsbench.recipe.registry import BUILT_IN, resolve
+from gsbench.loading.registry import resolve
+from gsbench.recipe.built_in import BUILT_IN
 
 _TABLE = {"data": "synthetic"}
 _PROBLEMS: dict[str, dict[str, Any]] = {

@@ -9,7 +9,8 @@ import gsbench
 from gsbench.core.oracle import MAIN, Batch
 from gsbench.core.problem import Placement
 from gsbench.engine.training import Training
-from gsbench.recipe.registry import BUILT_IN, resolve
+from gsbench.loading.registry import resolve
+from gsbench.recipe.built_in import BUILT_IN
 from gsbench.results.record import Run
 
 ROOT = Path(__file__).parents[1]

@@ -7,12 +7,12 @@ from helpers import CLIPPED, DOUBLE, SMALL, curves, run
 
 from gsbench.analysis.curves import cost_to_target
 from gsbench.engine import runner, workers
+from gsbench.engine.options import Options
 from gsbench.engine.oracle import CountingOracle
+from gsbench.engine.session import Session
+from gsbench.planning.plan import load_plan
 from gsbench.problems.phase_retrieval import PhaseRetrieval
-from gsbench.recipe.plan import load_plan
-from gsbench.studies.options import Options
 from gsbench.studies.run import request_for
-from gsbench.studies.session import Session
 
 IAN = {"name": "ian_sgd", "lr": 0.002, "clip": 10, "batch_size": 8}
 

@@ -6,8 +6,8 @@ import torch
 from helpers import CLIPPED, DOUBLE, curves, rule, run, stepped, strict_json, training, write_recipe
 
 from gsbench.engine.oracle import CountingOracle
+from gsbench.loading import registry
 from gsbench.problems.regression import QuarticRegression
-from gsbench.recipe import registry
 
 MATRIX = """
 import numpy as np

@@ -6,12 +6,12 @@ import torch
 from helpers import CLIPPED, image_file, recipe, strict_json, write_recipe
 
 from gsbench.analysis.fits import fit_smoothness, tail_index
+from gsbench.engine.options import Options
+from gsbench.engine.session import Session
 from gsbench.engine.training import Training, build_rules
-from gsbench.recipe.plan import load_plan
-from gsbench.recipe.problems import build_problem
-from gsbench.studies.options import Options
+from gsbench.planning.plan import load_plan
+from gsbench.planning.problems import build_problem
 from gsbench.studies.probe import trace
-from gsbench.studies.session import Session
 
 
 def probed(cli, *arguments):

@@ -10,11 +10,11 @@ from scipy.special import expit
 from gsbench.core.problem import Placement
 from gsbench.core.vector import Vector
 from gsbench.engine.oracle import CountingOracle
+from gsbench.loading.registry import resolve
 from gsbench.problems.dro import DRO
 from gsbench.problems.norm_power import NormPower
 from gsbench.problems.phase_retrieval import PhaseRetrieval
 from gsbench.problems.products import times_transposed
-from gsbench.recipe.registry import resolve
 from gsbench.testing import check_problem
 
 TABLE = {"data": "synthetic", "rows": 60, "features": 4, "validation": 0.2}

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gsbench.core.errors import InputError
-from gsbench.recipe.plan import load_plan
+from gsbench.planning.plan import load_plan
 from gsbench.studies.run import check_runnable
 
 HEAD = "problem: {name: phase_retrieval, dim: 5, measurements: 40}\nbudget: {samples: 1_000}\n"

@@ -11,10 +11,10 @@ from helpers import CLIPPED, SMALL, run, write_recipe
 
 import gsbench
 from gsbench.analysis.groups import sections_of
-from gsbench.report.chart import GREY, Chart, Trace
-from gsbench.report.document import compose
-from gsbench.report.figures import _figure
-from gsbench.report.gallery import galleries
+from gsbench.reporting.chart import GREY, Chart, Trace
+from gsbench.reporting.document import compose
+from gsbench.reporting.figures import _figure
+from gsbench.reporting.gallery import galleries
 
 HOSTILE = ["<script>window.hacked=1</script>", "[bold]x", "a_b & 50%", "$", "=1+1", "../x", "_a $b^$ |β| ℓ₂⁻é ✓"]
 

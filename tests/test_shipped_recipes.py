@@ -7,8 +7,8 @@ from helpers import image_file
 import gsbench
 from gsbench.analysis.groups import sections_of
 from gsbench.analysis.verdict import Verdict
-from gsbench.recipe.plan import load_plan
-from gsbench.recipe.shelf import shipped_recipes
+from gsbench.planning.plan import load_plan
+from gsbench.recipe.catalog import shipped_recipes
 
 
 def rows(name, **options):

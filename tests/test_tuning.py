@@ -5,7 +5,7 @@ import pytest
 from helpers import CLIPPED, image_file, strict_json, write_recipe
 
 import gsbench
-from gsbench.studies.session import Session
+from gsbench.engine.session import Session
 
 QUADRATIC = {"problem": {"name": "norm_power", "power": 2}, "budget": {"steps": 5}, "seeds": 2}
 

@@ -86,7 +86,7 @@ def sections_of(runs: Iterable[Run], unit: str | None = None, target: dict[str, 
     """`unit` and `target` default to the budget's unit and the experiment's target."""
     by_context: dict[tuple[Any, ...], list[Run]] = defaultdict(list)
     for run in runs:
-        by_context[run.context, run.footing].append(run)
+        by_context[run.context, run.how_tuned].append(run)
     sections = []
     for members in by_context.values():
         budget_unit = next(iter(members[0].conditions.get("budget", ["gradients"])))

@@ -13,8 +13,8 @@ def _compare_stored(
     names: tuple[str, ...], folders: tuple[Path, ...], cost: str, target: dict[str, Any] | None, shared: Shared
 ) -> None:
     from gsbench.cli import output
-    from gsbench.report.document import compose
-    from gsbench.report.terminal import MOST_ROWS, print_parts
+    from gsbench.reporting.document import compose
+    from gsbench.reporting.terminal import MOST_ROWS, print_parts
     from gsbench.results.collection import Results, load
     from gsbench.studies.stored import pairable
 
@@ -72,14 +72,14 @@ def compare(
         _compare_stored(names, folders, cost, goal, shared)
         return
     from gsbench.cli import dry_run, output
-    from gsbench.recipe.plan import load_plan
+    from gsbench.planning.plan import load_plan
     from gsbench.studies import compare as study
 
     overrides = shared.overrides + [f"search.trials={trials}"] * (trials is not None)
     overrides += [f"target={{metric: {goal['metric']}, value: {goal['value']}}}"] if goal else []
     with output.working(shared):
         session = shared.session()
-        plans = [load_plan(recipe, overrides, guests=names) for recipe in dict.fromkeys(recipes or ["phase"])]
+        plans = [load_plan(recipe, overrides, also=names) for recipe in dict.fromkeys(recipes or ["phase"])]
     if shared.dry_run:
         dry_run.describe(plans, session, "compare" if no_tune else "tune", shared.as_json)
         return

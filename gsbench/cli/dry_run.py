@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from gsbench.core.errors import MissingDataError
-from gsbench.recipe.plan import Plan
+from gsbench.engine.session import Session
+from gsbench.planning.plan import Plan
 from gsbench.results.record import encode
 from gsbench.studies.run import request_for
-from gsbench.studies.session import Session
 
 
 def _describe(plan: Plan, session: Session, command: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ _KINDS = ("problems", "optimizers", "recipes")
 
 
 def _components(kind: Any) -> list[dict[str, Any]]:
-    from gsbench.recipe.registry import names, resolve
+    from gsbench.loading.registry import names, resolve
 
     described = []
     for name in names(kind):
@@ -30,8 +30,8 @@ def _components(kind: Any) -> list[dict[str, Any]]:
 
 
 def _recipes() -> list[dict[str, Any]]:
+    from gsbench.recipe.catalog import shipped_recipes
     from gsbench.recipe.document import read_document
-    from gsbench.recipe.shelf import shipped_recipes
 
     return [
         {"name": name, "description": read_document(path).get("description", "")}
@@ -47,8 +47,8 @@ def listing(kind: str | None, as_json: bool) -> None:
     import orjson
 
     from gsbench.analysis.wording import setting_text
-    from gsbench.report.tables import Table
-    from gsbench.report.terminal import console, print_table
+    from gsbench.reporting.tables import Table
+    from gsbench.reporting.terminal import console, print_table
 
     listed = {name: _recipes() if name == "recipes" else _components(name) for name in ([kind] if kind else _KINDS)}
     if as_json:

@@ -10,7 +10,7 @@ import click
 from gsbench.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gsbench.studies.session import Session
+    from gsbench.engine.session import Session
 
 Command = Callable[..., None]
 
@@ -108,8 +108,8 @@ class Shared:
     def session(self) -> "Session":
         from gsbench.cli.progress import ProgressBar
         from gsbench.engine.machine import keep_freed_memory
-        from gsbench.studies.options import Options
-        from gsbench.studies.session import Session
+        from gsbench.engine.options import Options
+        from gsbench.engine.session import Session
 
         keep_freed_memory()
         same = {name: value for name, value in vars(self).items() if name in Options.__dataclass_fields__}

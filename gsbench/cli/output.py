@@ -11,14 +11,14 @@ import click
 
 from gsbench.analysis.groups import Section, sections_of
 from gsbench.cli.options import ALL_FORMATS
-from gsbench.report.document import Part, compose
-from gsbench.report.terminal import MOST_ROWS, print_parts
+from gsbench.reporting.document import Part, compose
+from gsbench.reporting.terminal import MOST_ROWS, print_parts
 from gsbench.results.collection import Results
 from gsbench.results.record import Run, encode
 
 if TYPE_CHECKING:
     from gsbench.cli.options import Shared
-    from gsbench.studies.session import Session
+    from gsbench.engine.session import Session
 
 
 def say(text: str) -> None:
@@ -41,7 +41,7 @@ def write_files(
     metrics: Sequence[str] = (),
     folder: Path | None = None,
 ) -> None:
-    from gsbench.report.files import report_folder, write_report
+    from gsbench.reporting.files import report_folder, write_report
 
     folder = folder or report_folder(root, results)
     write_report(folder, results, compose(sections, results.experiments, paired=True), formats, metrics)
@@ -89,7 +89,7 @@ def show(
 @contextmanager
 def working(shared: "Shared") -> Iterator[None]:
     """Keeps what plug-ins print off stdout, and shows what had finished if the work is interrupted."""
-    from gsbench.studies.session import Interrupted
+    from gsbench.engine.session import Interrupted
 
     try:
         with redirect_stdout(sys.stderr):

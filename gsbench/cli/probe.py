@@ -25,13 +25,13 @@ from gsbench.cli.options import Shared, shared_options
 def probe(recipe: str, optimizer: str | None, batch_size: int | None, points: int | None, **options: Any) -> None:
     """Measure a problem's smoothness and noise, and suggest settings."""
     from gsbench.cli import dry_run, output
-    from gsbench.recipe.plan import load_plan
+    from gsbench.planning.plan import load_plan
     from gsbench.studies import probe as study
 
     shared = Shared(**options)
     with output.working(shared):
         session = shared.session()
-        plan = load_plan(recipe, shared.overrides, guests=[optimizer] if optimizer else [])
+        plan = load_plan(recipe, shared.overrides, also=[optimizer] if optimizer else [])
     if shared.dry_run:
         dry_run.describe([plan], session, "probe", shared.as_json)
         return

@@ -8,8 +8,8 @@ from datetime import timedelta
 from rich import progress
 from rich.console import Console
 
+from gsbench.engine.options import Progress
 from gsbench.engine.runner import Job
-from gsbench.studies.options import Progress
 
 _SECONDS_BEFORE_ESTIMATING = 3.0
 _SECONDS_WORTH_ANNOUNCING = 60.0

@@ -46,8 +46,8 @@ def report(
     """
     from gsbench.analysis.groups import sections_of
     from gsbench.cli import output
-    from gsbench.report.document import compose
-    from gsbench.report.terminal import MOST_ROWS, print_parts
+    from gsbench.reporting.document import compose
+    from gsbench.reporting.terminal import MOST_ROWS, print_parts
     from gsbench.results.collection import load, load_latest
     from gsbench.results.record import cost_column
 

@@ -16,8 +16,8 @@ def run(recipes: tuple[str, ...], **options: Any) -> None:
     RECIPE is a YAML file, a folder of them, or a shipped name such as `phase`.
     """
     from gsbench.cli import dry_run, output
-    from gsbench.recipe.plan import load_plan
-    from gsbench.recipe.shelf import find_recipes
+    from gsbench.planning.plan import load_plan
+    from gsbench.recipe.catalog import find_recipes
     from gsbench.results.collection import Results
     from gsbench.studies.expectations import judge
     from gsbench.studies.run import check_runnable, run_plan

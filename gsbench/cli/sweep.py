@@ -14,7 +14,7 @@ from gsbench.cli.options import Shared, shared_options, trials_option
 def sweep(recipe: str, trials: int | None, **options: Any) -> None:
     """Tune each optimizer equally, and rerun the winners on fresh seeds."""
     from gsbench.cli import dry_run, output
-    from gsbench.recipe.plan import load_plan
+    from gsbench.planning.plan import load_plan
     from gsbench.studies import sweep as study
 
     shared = Shared(**options)

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from gsbench.core.digest import digest
-from gsbench.recipe.plan import largest_batch
-from gsbench.recipe.specs import Setting, Task
+from gsbench.planning.plan import largest_batch
+from gsbench.planning.specs import OptimizerSpec, Task
 
 Item = TypeVar("Item")
 
@@ -29,7 +29,7 @@ _HEAVY_STEP = 2**25
 class Chunk:
     task: Task
     family: str
-    settings: Sequence[Setting]
+    settings: Sequence[OptimizerSpec]
     seeds: Sequence[int]
     ids: Sequence[Sequence[str]]
     """By setting and seed."""
@@ -89,7 +89,7 @@ def _even(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
     return [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
 
 
-def _structure(setting: Setting) -> str:
+def _structure(setting: OptimizerSpec) -> str:
     """What cannot differ between lanes: everything but the floats."""
     fixed = {key: value for key, value in setting.params.items() if not isinstance(value, float)}
     return digest([fixed, sorted(setting.params.keys() - {"lr", "normalized_lr"})])

@@ -15,8 +15,8 @@ from gsbench.core.errors import ExecutionError, InputError
 from gsbench.engine.identity import source_digest
 from gsbench.engine.machine import keep_freed_memory
 from gsbench.engine.runner import Job, run_job
-from gsbench.recipe.registry import Component
-from gsbench.recipe.specs import Setting
+from gsbench.loading.registry import Component
+from gsbench.planning.specs import OptimizerSpec
 
 # torch's thread count and generators are global, so a worker's threads take turns.
 _one_job_at_a_time = threading.Lock()
@@ -64,7 +64,7 @@ def _relocated(job: Job, root: Path) -> Job:
         file, _, name = original.reference.rpartition(":")
         return replace(original, reference=f"{_moved(Path(file), root)}:{name}")
 
-    def setting(original: Setting) -> Setting:
+    def setting(original: OptimizerSpec) -> OptimizerSpec:
         return replace(original, component=component(original.component))
 
     task, problem = job.chunk.task, job.chunk.task.problem

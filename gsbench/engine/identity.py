@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from gsbench.core.digest import digest, digest_bytes, sha256
-from gsbench.recipe.problems import build_problem
-from gsbench.recipe.specs import Setting, Task
+from gsbench.planning.problems import build_problem
+from gsbench.planning.specs import OptimizerSpec, Task
 
-_DECIDING_FOLDERS = ("core", "data", "engine", "optimizers", "problems")
+_DECIDING_FOLDERS = ("core", "data", "engine", "instances", "optimizers", "problems", "replay")
 
 
 @cache
@@ -21,7 +21,7 @@ def source_digest() -> str:
     return digest([sha256(file) for name in _DECIDING_FOLDERS for file in sorted((package / name).glob("*.py"))])
 
 
-def family(task: Task, setting: Setting) -> str:
+def family(task: Task, setting: OptimizerSpec) -> str:
     """What a setting's runs share with others of the same optimizer. It prefixes their files."""
     code = [source_digest(), str(torch.__version__), np.__version__, setting.component.name, setting.component.code]
     return digest([task.problem.key, task.conditions, task.metrics, task.timed, task.threads, task.device, code])
@@ -46,5 +46,5 @@ def seed_keys(task: Task, seeds: Sequence[int]) -> list[str]:
     return keys
 
 
-def run_ids(family_name: str, setting: Setting, keys: Sequence[str]) -> list[str]:
+def run_ids(family_name: str, setting: OptimizerSpec, keys: Sequence[str]) -> list[str]:
     return [digest_bytes(f"{family_name} {setting.key} {key}".encode()) for key in keys]

@@ -11,7 +11,7 @@ from gsbench.core.rule import Rule
 from gsbench.engine.checkpoint import Checkpoint
 from gsbench.engine.recorder import Outcome, Recorder
 from gsbench.engine.training import Training, starting_point
-from gsbench.recipe.specs import Task
+from gsbench.planning.specs import Task
 
 # Told the share of the budget that is spent, and the seconds that all of it should take.
 Observer = Callable[[float, float], None]

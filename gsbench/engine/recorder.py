@@ -9,7 +9,7 @@ from torch import Tensor
 from gsbench.core.problem import Instance
 from gsbench.core.rule import Move
 from gsbench.core.vector import Vector
-from gsbench.recipe.specs import Task
+from gsbench.planning.specs import Task
 
 _BUFFERED_VALUES = 2**20
 _DIVERGENCE_FACTOR = 1e6

@@ -15,8 +15,8 @@ from gsbench.engine.loop import Observer, train
 from gsbench.engine.machine import configured, provenance
 from gsbench.engine.recorder import Outcome
 from gsbench.engine.training import build_rules
-from gsbench.recipe.plugins import user_traceback
-from gsbench.recipe.problems import build_problem, placement_for
+from gsbench.loading.plugins import user_traceback
+from gsbench.planning.problems import build_problem, placement_for
 from gsbench.results.record import Run, encode
 
 _NO_CURVE = {name: np.zeros(0) for name in ("step", "samples", "gradients", "objective")}

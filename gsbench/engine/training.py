@@ -10,11 +10,11 @@ from gsbench.core.problem import Instance
 from gsbench.core.rule import Move, Rule, State, on_lanes
 from gsbench.core.vector import Vector
 from gsbench.engine.oracle import CountingOracle
-from gsbench.recipe.specs import Setting, Task
+from gsbench.planning.specs import OptimizerSpec, Task
 from gsbench.results.record import cost_column
 
 
-def build_rules(settings: Sequence[Setting]) -> list[Rule]:
+def build_rules(settings: Sequence[OptimizerSpec]) -> list[Rule]:
     cls = settings[0].component.load()
     return [cls.model_validate(setting.params) for setting in settings]
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from gsbench.core.problem import Data, Instance, Placement
 from gsbench.core.settings import NonNegative, Positive
 from gsbench.core.vector import Vector
+from gsbench.instances.stacked import Arrays, ClosedFormInstance, row_norms
 from gsbench.problems.divergences import ChiSquared, Divergence, KullbackLeibler, SmoothedCVaR
-from gsbench.problems.lanes import Arrays, ClosedFormInstance, row_norms
 from gsbench.problems.products import times_transposed
 from gsbench.problems.splits import Split, held_out
 from gsbench.problems.tabular import TableProblem

@@ -10,7 +10,7 @@ from torch import Tensor
 from gsbench.core.problem import Data, Instance, Placement, Problem
 from gsbench.core.settings import NonNegative, Positive
 from gsbench.core.vector import Vector
-from gsbench.problems.lanes import Arrays, ClosedFormInstance, row_norms
+from gsbench.instances.stacked import Arrays, ClosedFormInstance, row_norms
 from gsbench.problems.products import times_transposed
 
 

@@ -13,8 +13,8 @@ from torch.utils.data import Dataset, default_collate
 
 from gsbench.core.problem import Data, Instance, Placement, Problem
 from gsbench.core.streams import generator
-from gsbench.problems.lanes import Arrays
-from gsbench.problems.module_instance import ModuleInstance, seeded
+from gsbench.instances.modules import ModuleInstance, seeded
+from gsbench.instances.stacked import Arrays
 from gsbench.problems.tensor import MappedInstance, Score
 
 _MOST_PARAMETERS_ON_LANES = 20_000

@@ -8,7 +8,7 @@ from torch import Tensor, vmap
 
 from gsbench.core.problem import Data, Instance, Placement, Problem
 from gsbench.core.vector import Vector
-from gsbench.problems.lanes import Arrays, LaneInstance, row_norms, stacked
+from gsbench.instances.stacked import Arrays, StackedInstance, row_norms, stacked
 
 # From one lane's parameters, in their real shapes, and a batch's arrays to a value per sample.
 Score = Callable[[list[Tensor], Arrays], Tensor]
@@ -26,7 +26,7 @@ class TensorProblem(Problem):
         return MappedInstance(seeds, placement, data, {"loss": lambda w, batch: self.loss(w[0], *batch)})
 
 
-class MappedInstance(LaneInstance):
+class MappedInstance(StackedInstance):
     def __init__(
         self, seeds: Sequence[int], placement: Placement, data: Sequence[Data], scores: Mapping[str, Score]
     ) -> None:

@@ -1,1 +1,1 @@
-"""From YAML to validated run specifications."""
+"""Reads recipes. It loads no code and no data."""

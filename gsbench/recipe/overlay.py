@@ -6,9 +6,9 @@ from typing import Any
 
 from gsbench.core.errors import InputError, suggest
 from gsbench.core.names import spelling
+from gsbench.recipe.built_in import default_label
+from gsbench.recipe.catalog import find_recipe
 from gsbench.recipe.document import Block, Origin, parse, read_document
-from gsbench.recipe.registry import default_label
-from gsbench.recipe.shelf import find_recipe
 
 _LONGEST_CHAIN = 30
 # Giving the key removes its inherited rivals.

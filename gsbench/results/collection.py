@@ -113,9 +113,9 @@ def _merged(sources: Sequence[list[Run]]) -> list[Run]:
     in_newer_sources: set[tuple[Any, ...]] = set()
     for runs in sources:
         for run in runs:
-            if (run.id, run.footing) not in in_newer_sources:  # There it may have another label.
-                kept.setdefault((run.context, run.footing, run.label, digest(run.optimizer), run.seed), run)
-        in_newer_sources.update((run.id, run.footing) for run in runs)
+            if (run.id, run.how_tuned) not in in_newer_sources:  # There it may have another label.
+                kept.setdefault((run.context, run.how_tuned, run.label, digest(run.optimizer), run.seed), run)
+        in_newer_sources.update((run.id, run.how_tuned) for run in runs)
     return list(kept.values())
 
 

@@ -53,7 +53,7 @@ class Run:
         return digest([problem, self.conditions])
 
     @property
-    def footing(self) -> tuple[str, str]:
+    def how_tuned(self) -> tuple[str, str]:
         """How its settings were found. Runs are compared only on an equal one."""
         return self.protocol, self.tuning
 

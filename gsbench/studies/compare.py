@@ -7,14 +7,14 @@ from dataclasses import replace
 from gsbench.analysis.groups import sections_of
 from gsbench.analysis.paired import derived_target
 from gsbench.core.errors import InputError
-from gsbench.recipe.grid import Entry
-from gsbench.recipe.plan import Plan
-from gsbench.recipe.specs import Task
+from gsbench.engine.session import Request, Session
+from gsbench.planning.grid import Entry
+from gsbench.planning.plan import Plan
+from gsbench.planning.specs import Task
 from gsbench.results.collection import Results
 from gsbench.results.manifest import Manifest
-from gsbench.studies.session import Request, Session
-from gsbench.studies.space import RATES
 from gsbench.studies.sweep import tune
+from gsbench.tuning.space import RATES
 
 
 def contenders(plan: Plan, names: Sequence[str]) -> list[Entry]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from gsbench.analysis.groups import sections_of
 from gsbench.analysis.summary import summarize
 from gsbench.core.errors import suggest
+from gsbench.planning.plan import Plan
 from gsbench.recipe.messages import complaint
-from gsbench.recipe.plan import Plan
 from gsbench.results.collection import Results
 
 

@@ -10,8 +10,8 @@ import yaml
 
 from gsbench.core.writing import write_atomically
 from gsbench.data.sources import NAMED
-from gsbench.recipe.plan import Plan
-from gsbench.recipe.specs import Setting, Task
+from gsbench.planning.plan import Plan
+from gsbench.planning.specs import OptimizerSpec, Task
 from gsbench.results.manifest import Manifest
 from gsbench.results.store import Store
 
@@ -33,7 +33,7 @@ def _portable(block: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def write_recipe(
-    store: Store, manifest: Manifest, plan: Plan, task: Task, settings: Sequence[Setting], description: str
+    store: Store, manifest: Manifest, plan: Plan, task: Task, settings: Sequence[OptimizerSpec], description: str
 ) -> Path:
     """It takes the experiment's name, with a number added if the user has edited the file of that name."""
     path = store.root / "recipes" / f"{store.stem(manifest)}.yaml"

@@ -13,26 +13,26 @@ from gsbench.analysis.fits import Fit, fit_noise, fit_pl, fit_smoothness
 from gsbench.core.errors import ExecutionError, InputError
 from gsbench.core.oracle import BatchSize
 from gsbench.engine.machine import configured
+from gsbench.engine.session import Request, Session
 from gsbench.engine.training import Training, build_rules, starting_point
+from gsbench.loading.plugins import user_traceback
+from gsbench.planning.grid import Entry
+from gsbench.planning.plan import Plan
+from gsbench.planning.problems import build_problem, placement_for
+from gsbench.planning.specs import OptimizerSpec, Task
+from gsbench.probing import advice
+from gsbench.probing.geometry import POOL, Geometry
 from gsbench.recipe.document import from_python
-from gsbench.recipe.grid import Entry
-from gsbench.recipe.plan import Plan
-from gsbench.recipe.plugins import user_traceback
-from gsbench.recipe.problems import build_problem, placement_for
-from gsbench.recipe.specs import Setting, Task
 from gsbench.results.collection import Results
 from gsbench.results.manifest import Manifest
-from gsbench.studies import advice
 from gsbench.studies.export import write_recipe
-from gsbench.studies.geometry import POOL, Geometry
-from gsbench.studies.session import Request, Session
 
 _SEEDS_ON_LANES = 4
 # Beyond these multiples of the first gradient norm, a run has diverged or rounding has taken over.
 _TRUSTED_NORMS = {"float32": (1e-9, 1e3), "float64": (1e-30, 1e3)}
 
 
-def _followed(plan: Plan, task: Task, session: Session, label: str | None) -> Setting:
+def _followed(plan: Plan, task: Task, session: Session, label: str | None) -> OptimizerSpec:
     """Of the candidates, the one that gets furthest without diverging; on a network, the first."""
     entries = [entry for entry in plan.entries if label is None or entry.label in plan.labels(label)]
     settings = plan.settings(entries, task.shape.batch_norm)
@@ -48,7 +48,7 @@ def _followed(plan: Plan, task: Task, session: Session, label: str | None) -> Se
 
 @torch.no_grad()
 def trace(
-    task: Task, setting: Setting, seeds: Sequence[int], batch_size: BatchSize, points: int, session: Session
+    task: Task, setting: OptimizerSpec, seeds: Sequence[int], batch_size: BatchSize, points: int, session: Session
 ) -> tuple[dict[str, np.ndarray], Training, Geometry]:
     """Measurements as `[points, seeds, ...]`. They crowd at the start, where the gradient falls fastest."""
     placement = placement_for(session.devices[0], task.dtype, task.precision)
@@ -80,7 +80,9 @@ def _gaps(task: Task, losses: np.ndarray, training: Training, geometry: Geometry
     return np.where(gaps > 1e-4 * np.abs(least), gaps, np.nan), "estimated by L-BFGS"
 
 
-def measure(task: Task, setting: Setting, seeds: Sequence[int], size: BatchSize, points: int, session: Session) -> Fit:
+def measure(
+    task: Task, setting: OptimizerSpec, seeds: Sequence[int], size: BatchSize, points: int, session: Session
+) -> Fit:
     with configured(session.devices[0], task.threads or (1 if task.shape.lanes else None), task.precision):
         traced, training, geometry = trace(task, setting, seeds, size, points, session)
         traced["gap"], optimum = _gaps(task, traced["loss"], training, geometry)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from gsbench.recipe.plan import Plan, RecipeSource, load_plan
+from gsbench.engine.options import Options
+from gsbench.engine.session import Request, Session
+from gsbench.planning.plan import Plan, RecipeSource, load_plan
 from gsbench.results.collection import Results
 from gsbench.results.manifest import Manifest
 from gsbench.studies.expectations import check_expectations_apply
-from gsbench.studies.options import Options
-from gsbench.studies.session import Request, Session
 
 
 def check_runnable(plan: Plan) -> int:

@@ -26,7 +26,7 @@ def _without_old_code(runs: Sequence[Run]) -> list[Run]:
     kept = []
     for run in runs:
         code = run.optimizer.get("code")
-        if newest.setdefault((run.context, run.footing, run.label), code) == code:
+        if newest.setdefault((run.context, run.how_tuned, run.label), code) == code:
             kept.append(run)
     if len(kept) < len(runs):
         log.warning("Left out %d runs of code that has been edited and run again since.", len(runs) - len(kept))

@@ -10,18 +10,18 @@ from typing import Any
 
 from gsbench.core.errors import ExecutionError, InputError
 from gsbench.core.oracle import BatchSize
-from gsbench.recipe.grid import Entry
-from gsbench.recipe.plan import Plan
-from gsbench.recipe.plugins import user_traceback
-from gsbench.recipe.specs import Setting, Task
+from gsbench.engine.session import Request, Session
+from gsbench.loading.plugins import user_traceback
+from gsbench.planning.grid import Entry
+from gsbench.planning.plan import Plan
+from gsbench.planning.specs import OptimizerSpec, Task
 from gsbench.results.collection import Results
 from gsbench.results.manifest import Manifest
-from gsbench.studies.criterion import Criterion
 from gsbench.studies.export import write_recipe
-from gsbench.studies.scale import Scale, measure_scale
-from gsbench.studies.session import Request, Session
-from gsbench.studies.space import given_ranges, spaces_of
-from gsbench.studies.tuner import ROUNDS, Trial, Tuner
+from gsbench.tuning.criterion import Criterion
+from gsbench.tuning.scale import Scale, measure_scale
+from gsbench.tuning.space import given_ranges, spaces_of
+from gsbench.tuning.tuner import ROUNDS, Trial, Tuner
 
 _FIRST_TUNING_SEED = 1_000_000
 # On networks every trial runs this share of the budget, and the better third goes on to all of it.
@@ -30,7 +30,7 @@ _SCREENING_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Tuned:
-    winners: list[Setting]
+    winners: list[OptimizerSpec]
     findings: list[dict[str, Any]]
     effort: str
     """Winners are compared only with those of the same effort."""

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
 from gsbench.analysis.wording import number
-from gsbench.report.chart import GREY, Chart, Trace, suits_log
+from gsbench.reporting.chart import GREY, Chart, Trace, suits_log
 
 _DASHES = {"solid": "-", "dash": "--", "dashdot": "-.", "dot": ":"}
 _STYLE: Any = {

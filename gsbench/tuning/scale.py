@@ -13,8 +13,8 @@ from gsbench.core.vector import Vector
 from gsbench.engine.machine import configured
 from gsbench.engine.oracle import CountingOracle
 from gsbench.engine.training import starting_point
-from gsbench.recipe.problems import build_problem, placement_for
-from gsbench.recipe.specs import Task
+from gsbench.planning.problems import build_problem, placement_for
+from gsbench.planning.specs import Task
 
 _TRIED_LENGTHS = [2.0**power for power in range(-30, 31)]
 

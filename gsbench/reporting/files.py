@@ -7,11 +7,11 @@ from gsbench.core.digest import digest
 from gsbench.core.errors import InputError, suggest
 from gsbench.core.names import UNITS
 from gsbench.core.writing import safe_name, write_atomically
-from gsbench.report import text_formats
-from gsbench.report.chart import Chart
-from gsbench.report.document import Part
-from gsbench.report.gallery import Gallery, galleries
-from gsbench.report.latex import latex
+from gsbench.reporting import text_formats
+from gsbench.reporting.chart import Chart
+from gsbench.reporting.document import Part
+from gsbench.reporting.gallery import Gallery, galleries
+from gsbench.reporting.latex import latex
 from gsbench.results.collection import Results
 from gsbench.results.store import Store
 
@@ -50,7 +50,7 @@ def _start_drawing(charts: Collection[Chart], formats: Sequence[str]) -> Iterabl
     """Workers draw while this process writes the rest."""
     from joblib import Parallel, cpu_count, delayed
 
-    from gsbench.report.figures import render
+    from gsbench.reporting.figures import render
 
     workers = max(1, min(cpu_count(), len(charts) * len(formats) // _IMAGES_WORTH_A_WORKER))
     parallel = Parallel(workers, return_as="generator", pre_dispatch="all", max_nbytes=None)
@@ -66,7 +66,7 @@ def _contents(
     charts = dict(_named_charts(parts, shown, metrics)) if images else {}
     drawn = _start_drawing(charts.values(), images) if charts else ()
     if "html" in formats:
-        from gsbench.report.page import page
+        from gsbench.reporting.page import page
 
         names = dict.fromkeys(experiment.name for experiment in results.experiments)
         yield "report.html", page(", ".join(names) or "Results", parts, shown, results)

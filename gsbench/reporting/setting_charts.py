@@ -10,7 +10,7 @@ import numpy as np
 from gsbench.analysis.notes import rate_of
 from gsbench.analysis.verdict import Verdict
 from gsbench.analysis.wording import printable
-from gsbench.report.chart import GREY, Chart, Style, Trace, padded, suits_log
+from gsbench.reporting.chart import GREY, Chart, Style, Trace, padded, suits_log
 
 
 class Outcome(NamedTuple):

@@ -12,14 +12,14 @@ from gsbench.core.oracle import BatchSize
 from gsbench.core.rule import Rule
 from gsbench.core.settings import Count, Settings
 from gsbench.data.sources import DataFinder
+from gsbench.planning.grid import Entry
+from gsbench.planning.problems import check_problem, forget_problems, measure_shape, specify_problem
+from gsbench.planning.specs import OptimizerSpec, Shape, Task
+from gsbench.recipe.catalog import find_recipe
 from gsbench.recipe.document import Block, Origin, from_python, read_document
-from gsbench.recipe.grid import Entry
 from gsbench.recipe.messages import complaint, validated
 from gsbench.recipe.overlay import addressed, entries_of, extended, label_of, named_block, with_override
-from gsbench.recipe.problems import check_problem, forget_problems, measure_shape, specify_problem
 from gsbench.recipe.schema import MOST_RUNS, Recipe
-from gsbench.recipe.shelf import find_recipe
-from gsbench.recipe.specs import Setting, Shape, Task
 
 RecipeSource = str | Path | Mapping[str, Any]
 
@@ -52,7 +52,7 @@ class Plan:
         if not self.entries:
             raise complaint(self.document, "optimizers", "", "is missing; add `- {name: sgd, lr: 0.1}` under it")
 
-    def settings(self, entries: Iterable[Entry] | None = None, batch_norm: bool = False) -> list[Setting]:
+    def settings(self, entries: Iterable[Entry] | None = None, batch_norm: bool = False) -> list[OptimizerSpec]:
         """The grids expanded. A setting listed twice under one label counts once."""
         entries = self.entries if entries is None else list(entries)
         self.require_within_limit(sum(entry.count() for entry in entries) * len(self.recipe.seeds))
@@ -66,7 +66,7 @@ class Plan:
         size = _usual_batch_size([entry.block for entry in self.entries]) or Rule.model_fields["batch_size"].default
         return validated(_BatchSize, {"batch_size": size}, self.document, "optimizers").batch_size
 
-    def warm_start(self) -> tuple[Setting | None, int]:
+    def warm_start(self) -> tuple[OptimizerSpec | None, int]:
         block = named_block(self.document.get("warm_start"), self.document.origin_of("warm_start"))
         if block is None:
             return None, 0
@@ -114,12 +114,12 @@ class Plan:
         )
 
 
-def largest_batch(setting: Setting, shape: Shape) -> int:
+def largest_batch(setting: OptimizerSpec, shape: Shape) -> int:
     sizes = [value for key, value in setting.params.items() if key.endswith("batch_size")]
     return max(shape.size if size == "full" else int(size) for size in sizes)
 
 
-def require_batches_fit(task: Task, settings: Sequence[Setting]) -> None:
+def require_batches_fit(task: Task, settings: Sequence[OptimizerSpec]) -> None:
     bytes_per_sample = max(task.shape.bytes_per_seed / task.shape.size, 8 * task.shape.dim * task.shape.lanes)
     for setting in settings:
         size = largest_batch(setting, task.shape)
@@ -132,37 +132,37 @@ def _usual_batch_size(entries: Sequence[Block]) -> Any:
     return sizes.most_common(1)[0][0] if sizes else None
 
 
-def _with_guests(document: Block, names: Sequence[str]) -> Block:
+def _with_named(document: Block, names: Sequence[str]) -> Block:
     """Adds the named optimizers that the recipe lacks, at the batch size that it mostly uses."""
     entries = entries_of(document)
     size = _usual_batch_size(entries)
     for name in names:
         if not addressed(entries, name):
-            guest = named_block(name, Origin(f"the argument {name}", Path.cwd()))
-            if label_of(guest) in map(label_of, entries):
-                guest["label"] = name
+            added = named_block(name, Origin(f"the argument {name}", Path.cwd()))
+            if label_of(added) in map(label_of, entries):
+                added["label"] = name
             try:
-                rule = Entry.read(guest).rule
+                rule = Entry.read(added).rule
             except InputError as error:
                 labels = ", ".join(dict.fromkeys(map(label_of, entries)))
                 raise InputError(
                     f"{error} The recipe's labels are: {labels}." if "unknown" in str(error) else str(error)
                 ) from None
             if size is not None and rule.model_fields["batch_size"].default != "full":
-                guest["batch_size"] = size
-            entries.append(guest)
+                added["batch_size"] = size
+            entries.append(added)
     result = document.without()
     result["optimizers"] = entries
     return result
 
 
-def load_plan(source: RecipeSource, overrides: Sequence[str] = (), guests: Sequence[str] = ()) -> Plan:
+def load_plan(source: RecipeSource, overrides: Sequence[str] = (), also: Sequence[str] = ()) -> Plan:
     if isinstance(source, Mapping):
         name, document = "recipe", extended(from_python(source, Origin("recipe", Path.cwd())))
     else:
         path = find_recipe(str(source))
         name, document = path.stem, extended(read_document(path), (path.resolve(),))
-    document = _with_guests(document, guests) if guests else document
+    document = _with_named(document, also) if also else document
     for assignment in overrides:
         document = with_override(document, assignment)
     given = {key: value for key, value in document.items() if value is not None}

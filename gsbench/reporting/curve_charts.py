@@ -8,7 +8,7 @@ import numpy as np
 from gsbench.analysis.curves import band, cost_to_target
 from gsbench.analysis.groups import Section, higher_is_better
 from gsbench.analysis.summary import Row
-from gsbench.report.chart import Chart, Palette, Trace, padded, suits_log
+from gsbench.reporting.chart import Chart, Palette, Trace, padded, suits_log
 from gsbench.results.record import cost_column
 
 _MOST_POINTS = 400

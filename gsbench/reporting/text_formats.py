@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from gsbench.report.document import Part
-from gsbench.report.tables import summary_records
+from gsbench.reporting.document import Part
+from gsbench.reporting.tables import summary_records
 from gsbench.results.collection import Results
 
 

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from gsbench.report.document import Part
-from gsbench.report.tables import Table
+from gsbench.reporting.document import Part
+from gsbench.reporting.tables import Table
 
 MOST_ROWS = 60
 

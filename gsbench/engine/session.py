@@ -14,15 +14,15 @@ from gsbench.data.sources import DataFinder
 from gsbench.engine.chunks import Chunk, cut
 from gsbench.engine.identity import family, run_ids, seed_keys
 from gsbench.engine.machine import choose_devices
+from gsbench.engine.options import Options, Progress
 from gsbench.engine.runner import Job
 from gsbench.engine.workers import run_locally
-from gsbench.recipe.plan import Plan, require_batches_fit
-from gsbench.recipe.specs import Setting, Task
+from gsbench.planning.plan import Plan, require_batches_fit
+from gsbench.planning.specs import OptimizerSpec, Task
 from gsbench.results.collection import Results, members_of
 from gsbench.results.manifest import Manifest, Member
 from gsbench.results.record import Run, decode_runs, parse_document
 from gsbench.results.store import Store
-from gsbench.studies.options import Options, Progress
 
 
 class Interrupted(KeyboardInterrupt):
@@ -37,7 +37,7 @@ class Request:
     """Every setting on every seed."""
 
     task: Task
-    settings: Sequence[Setting]
+    settings: Sequence[OptimizerSpec]
     seeds: Sequence[int]
     target: dict[str, Any] | None = None
     protocol: str = "recipe"

@@ -1,58 +1,16 @@
 """Problems and optimizers by name: built in, from an entry point, or by import path."""
 
 import inspect
-import re
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from gsbench.core.errors import InputError, suggest
-from gsbench.core.names import spelling
-from gsbench.recipe.plugins import load_plugin
-
-Kind = Literal["optimizers", "problems"]
-
-BUILT_IN: dict[Kind, dict[str, str]] = {
-    "optimizers": {
-        "sgd": "plain:SGD",
-        "gd": "plain:GD",
-        "nsgd": "normalized:NSGD",
-        "an_sgd": "normalized:ANSGD",
-        "an_gd": "normalized:ANGD",
-        "nsgdm": "normalized:NSGDM",
-        "agnostic_nsgdm": "normalized:AgnosticNSGDM",
-        "clip_sgd": "clipped:ClipSGD",
-        "clip_gd": "clipped:ClipGD",
-        "momentum_clip": "clipped:MomentumClip",
-        "mixed_clip": "clipped:MixedClip",
-        "ian_sgd": "independent:IANSGD",
-        "ian_momentum": "independent:IANMomentum",
-        "ian_storm": "independent:IANStorm",
-        "lagged_sgd": "independent:LaggedSGD",
-        "spider": "variance_reduced:Spider",
-        "storm": "variance_reduced:Storm",
-        "adam": "coordinatewise:Adam",
-        "adagrad": "coordinatewise:Adagrad",
-        "rmsprop": "coordinatewise:RMSprop",
-        "generalized_signsgd": "coordinatewise:GeneralizedSignSGD",
-        "l0l1_gd": "step_size:L0L1GD",
-        "polyak": "step_size:Polyak",
-        "adgd": "step_size:AdGD",
-    },
-    "problems": {
-        "phase_retrieval": "phase_retrieval:PhaseRetrieval",
-        "dro": "dro:DRO",
-        "norm_power": "norm_power:NormPower",
-        "matrix_quartic": "norm_power:MatrixQuartic",
-        "quartic_regression": "regression:QuarticRegression",
-        "logistic_regression": "regression:LogisticRegression",
-        "image_classification": "image_classification:ImageClassification",
-        "char_lstm": "language_model:CharLSTM",
-    },
-}
+from gsbench.loading.plugins import load_plugin
+from gsbench.recipe.built_in import BUILT_IN, Kind, matching
 
 
 @dataclass(frozen=True)
@@ -84,19 +42,11 @@ def names(kind: Kind) -> list[str]:
     return list(dict.fromkeys([*BUILT_IN[kind], *_entry_points(kind)]))
 
 
-def _matching(name: str, known: dict[str, str]) -> str | None:
-    return next((other for other in known if spelling(other) == spelling(name)), None)
-
-
-def default_label(name: str) -> str:
-    return _matching(name, BUILT_IN["optimizers"]) or re.split(r"[.:]", name)[-1]
-
-
 def resolve(kind: Kind, name: str, folder: Path) -> tuple[Component, Any]:
-    if known := _matching(name, BUILT_IN[kind]):
+    if known := matching(name, BUILT_IN[kind]):
         module, attribute = BUILT_IN[kind][known].split(":")
         return Component(kind, known, known), getattr(import_module(f"gsbench.{kind}.{module}"), attribute)
-    known = _matching(name, _entry_points(kind))
+    known = matching(name, _entry_points(kind))
     path = _entry_points(kind)[known] if known else name
     where, _, attribute = path.rpartition(":" if ":" in path else ".")
     if attribute == "py":

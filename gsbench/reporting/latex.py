@@ -3,8 +3,8 @@
 import unicodedata
 from collections.abc import Sequence
 
-from gsbench.report.document import Part
-from gsbench.report.tables import Table
+from gsbench.reporting.document import Part
+from gsbench.reporting.tables import Table
 
 _SPELLINGS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -8,13 +8,14 @@ from typing import Any
 
 from gsbench.core.errors import InputError, suggest
 from gsbench.core.rule import Rule
+from gsbench.loading.registry import Component, resolve
+from gsbench.planning.prescribed import with_theory
+from gsbench.planning.specs import OptimizerSpec
+from gsbench.recipe.built_in import Kind
 from gsbench.recipe.document import Block
 from gsbench.recipe.messages import complaint, validated
 from gsbench.recipe.overlay import label_of
-from gsbench.recipe.prescribed import with_theory
-from gsbench.recipe.registry import Component, Kind, resolve
 from gsbench.recipe.schema import Range
-from gsbench.recipe.specs import Setting
 
 _ENTRY_KEYS = ("name", "label", "zip")
 
@@ -96,10 +97,10 @@ class Entry:
             raise complaint(self.block, "lr", self.subject, "these constants give no finite settings") from None
         return validated(self.rule, values, self.block, self.subject, _ENTRY_KEYS)
 
-    def setting(self, values: dict[str, Any], batch_norm: bool = False) -> Setting:
+    def setting(self, values: dict[str, Any], batch_norm: bool = False) -> OptimizerSpec:
         rule = self.build(values)
         rule = rule.for_batch_norm() if batch_norm else rule
-        return Setting(self.label, self.component, rule.resolved(), rule.rate)
+        return OptimizerSpec(self.label, self.component, rule.resolved(), rule.rate)
 
 
 def _length(axis: list[Any] | Range) -> int:

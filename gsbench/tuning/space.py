@@ -7,13 +7,13 @@ from typing import Any
 
 from gsbench.core.errors import suggest
 from gsbench.core.oracle import BatchSize
+from gsbench.planning.grid import Entry, is_range
+from gsbench.planning.plan import Plan
+from gsbench.planning.specs import OptimizerSpec
 from gsbench.recipe.document import Block
-from gsbench.recipe.grid import Entry, is_range
 from gsbench.recipe.messages import complaint, validated
-from gsbench.recipe.plan import Plan
 from gsbench.recipe.schema import Range
-from gsbench.recipe.specs import Setting
-from gsbench.studies.scale import Scale, rounded
+from gsbench.tuning.scale import Scale, rounded
 
 RATES = ("lr", "normalized_lr")
 # First steps, as multiples of the measured length.
@@ -83,7 +83,7 @@ class Space:
                 unit = scale.gradient_norm**default.gradient_power
                 self.dimensions.append(Dimension.spaced(name, default.low * unit, default.high * unit, default.spacing))
 
-    def setting(self, point: Sequence[float]) -> Setting:
+    def setting(self, point: Sequence[float]) -> OptimizerSpec:
         values = self._fixed | {item.name: item.value(x) for item, x in zip(self.dimensions, point, strict=True)}
         if self._relative:
             unit_rate = self._scale.unit_rate(self.entry.build(values | {"lr": 1.0}))

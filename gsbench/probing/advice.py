@@ -5,7 +5,7 @@ from typing import Any
 
 from gsbench import theory
 from gsbench.analysis.fits import Fit
-from gsbench.studies.scale import rounded
+from gsbench.tuning.scale import rounded
 
 
 def _tidy(entry: dict[str, Any]) -> dict[str, Any]:

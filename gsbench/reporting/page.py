@@ -14,9 +14,9 @@ import yaml
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from gsbench.report.chart import Chart, Trace
-from gsbench.report.document import Part
-from gsbench.report.gallery import Gallery
+from gsbench.reporting.chart import Chart, Trace
+from gsbench.reporting.document import Part
+from gsbench.reporting.gallery import Gallery
 from gsbench.results.collection import Results
 
 
@@ -94,7 +94,7 @@ def page(title: str, parts: Sequence[Part], galleries: Sequence[Gallery], result
     provenance = dict.fromkeys(
         tuple((key, str(value)) for key, value in run.provenance.items() if value is not None) for run in results.runs
     )
-    source = files("gsbench.report").joinpath("page.html").read_text(encoding="utf-8")
+    source = files("gsbench.reporting").joinpath("page.html").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
     template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     recipes = [(item.name, _recipe_text(item.recipe)) for item in results.experiments]

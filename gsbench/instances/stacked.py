@@ -36,7 +36,7 @@ def row_norms(rows: Tensor) -> Tensor:
     return global_norm([rows], lanes=True)[..., 0]
 
 
-class LaneInstance(Instance):
+class StackedInstance(Instance):
     lanes = True
     metrics: tuple[str, ...] = ("objective", "grad_norm")
 
@@ -99,7 +99,7 @@ class LaneInstance(Instance):
         return {name: torch.cat([part[name] for part in measured]).view(together.shape[:3]) for name in metrics}
 
 
-class ClosedFormInstance(LaneInstance):
+class ClosedFormInstance(StackedInstance):
     """Has its own `gradient`, which the contract checks hold against autograd."""
 
     @abstractmethod

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from gsbench.core.digest import digest
-from gsbench.recipe.registry import Component
+from gsbench.loading.registry import Component
 
 
 @dataclass(frozen=True)
-class Setting:
+class OptimizerSpec:
     """One optimizer with every hyper-parameter fixed."""
 
     label: str
@@ -72,7 +72,7 @@ class Task:
 
     problem: ProblemSpec
     shape: Shape
-    warm_start: Setting | None
+    warm_start: OptimizerSpec | None
     warm_steps: int
     unit: str
     budget: float

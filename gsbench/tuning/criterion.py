@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from gsbench.analysis.curves import badness, cost_to_target, final_badness, mean_objective, median
 from gsbench.core.errors import suggest
+from gsbench.planning.plan import Plan
+from gsbench.planning.specs import Task
 from gsbench.recipe.messages import complaint
-from gsbench.recipe.plan import Plan
-from gsbench.recipe.specs import Task
 from gsbench.results.record import Run
 
 

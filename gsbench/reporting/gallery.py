@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from gsbench.analysis.summary import Row, leading
 from gsbench.analysis.wording import printable
-from gsbench.report.chart import Chart, Palette, Style
-from gsbench.report.curve_charts import arrival_chart, curve_chart
-from gsbench.report.document import Part
-from gsbench.report.probe_charts import probe_charts
-from gsbench.report.setting_charts import Outcome, grid_outcomes, sensitivity_chart, stability_chart, trial_outcomes
+from gsbench.reporting.chart import Chart, Palette, Style
+from gsbench.reporting.curve_charts import arrival_chart, curve_chart
+from gsbench.reporting.document import Part
+from gsbench.reporting.probe_charts import probe_charts
+from gsbench.reporting.setting_charts import Outcome, grid_outcomes, sensitivity_chart, stability_chart, trial_outcomes
 from gsbench.results.record import DIAGNOSTICS, cost_column
 
 _MOST_CURVES = 12

@@ -12,11 +12,11 @@ from gsbench.core.memory import require_memory
 from gsbench.core.problem import Placement, Problem
 from gsbench.core.settings import field_types
 from gsbench.data.sources import DataFinder
+from gsbench.planning.grid import resolve_block
+from gsbench.planning.specs import ProblemSpec, Shape
 from gsbench.recipe.document import Block
-from gsbench.recipe.grid import resolve_block
 from gsbench.recipe.messages import complaint, validated
 from gsbench.recipe.overlay import named_block
-from gsbench.recipe.specs import ProblemSpec, Shape
 
 _KEPT = 2
 # A problem holds its parsed files, so each process builds it once.

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.stats import qmc
 
-from gsbench.recipe.specs import Setting
-from gsbench.studies.criterion import Criterion, Score
-from gsbench.studies.space import Space
+from gsbench.planning.specs import OptimizerSpec
+from gsbench.tuning.criterion import Criterion, Score
+from gsbench.tuning.space import Space
 
 # Each round's share of the trials, and the half-width of its box as a share of the first ranges.
 _ROUNDS = ((0.375, None), (0.1875, 0.25), (0.125, 0.15), (0.125, 0.08))
@@ -23,7 +23,7 @@ _SCANNED_DECADES = (-1.5, 1.0)
 @dataclass
 class Trial:
     point: np.ndarray
-    setting: Setting
+    setting: OptimizerSpec
     scan: bool
     score: Score = Score(0, 0, math.inf, math.inf)  # noqa: RUF009
     start: float = math.inf

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gsbench.analysis.wording import number
-from gsbench.report.chart import Chart, Style, Trace, style_at
+from gsbench.reporting.chart import Chart, Style, Trace, style_at
 
 _FIT = Style("#000000")
 

@@ -1,0 +1,1 @@
+"""How a problem's gradients and metrics are made for many lanes at once."""

@@ -1,0 +1,1 @@
+"""Finds and imports the code that a recipe names."""

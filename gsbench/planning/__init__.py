@@ -1,0 +1,1 @@
+"""From a parsed recipe to validated run specifications."""

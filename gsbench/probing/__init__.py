@@ -1,0 +1,1 @@
+"""Measures smoothness and noise along a trajectory."""

@@ -1,0 +1,1 @@
+"""Searches each optimizer's settings on an equal budget."""
