@@ -1,20 +1,67 @@
-"""A character-level language model, the setting in which generalized smoothness was first observed."""
+"""Next-token prediction, the setting in which generalized smoothness was first observed."""
 
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
+import torch
+from pydantic import model_validator
 from torch import Tensor, nn
 
 from gsbench.core.errors import InputError
 from gsbench.core.problem import Data
 from gsbench.core.settings import Count, Share
-from gsbench.data.files import read_text
+from gsbench.data.tokens import read_tokens
 from gsbench.problems.network import NetworkProblem
-from gsbench.problems.splits import held_out
+from gsbench.problems.transformer import GPT
 
 
-class _Network(nn.Module):
+class _LanguageModel(NetworkProblem):
+    data: Path = Path("tinyshakespeare")
+    characters: Count | None = None
+    window: Count = 64
+    validation: Share = 0.1
+
+    def _windows(self, tokens: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Inputs and targets. Both are views, so a mapped file stays on the disk."""
+        count = (len(tokens) - 1) // self.window
+        if count < 2:
+            raise InputError(f"{self.data} is too short for two windows of {self.window} tokens.")
+        return tuple(tokens[shift : shift + count * self.window].reshape(count, -1) for shift in (0, 1))
+
+    @cached_property
+    def _data(self) -> Data:
+        tokens = read_tokens(self.data, self.characters)
+        windows = self._windows(tokens.train)
+        if not self.validation:
+            return Data(windows, truth=tokens.vocabulary)
+        if tokens.validation is not None:
+            return Data(windows, validation=self._windows(tokens.validation), truth=tokens.vocabulary)
+        count = len(windows[0])
+        kept = count - round(self.validation * count)
+        if not 0 < kept < count:
+            raise InputError(
+                f"`validation: {self.validation:g}` of {count} windows leaves one of the two splits empty."
+            )
+        train, validation = tuple(part[:kept] for part in windows), tuple(part[kept:] for part in windows)
+        return Data(train, validation=validation, truth=tokens.vocabulary)
+
+    def build(self, rng: np.random.Generator) -> Data:
+        return self._data
+
+    def inputs(self, stored: Tensor, dtype: torch.dtype) -> Tensor:
+        return stored.long()
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        losses = nn.functional.cross_entropy(outputs.flatten(0, 1), targets.long().flatten(), reduction="none")
+        return losses.view(targets.shape)
+
+    def scores(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        return super().scores(outputs, targets.long())
+
+
+class _Recurrent(nn.Module):
     def __init__(self, alphabet: int, hidden: int, layers: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(alphabet, hidden)
@@ -26,37 +73,46 @@ class _Network(nn.Module):
         return logits
 
 
-class CharLSTM(NetworkProblem):
+class CharLSTM(_LanguageModel):
     """Next-character prediction by an LSTM on any text file. A sample is `window` characters.
 
     The end of the text is the validation split; `characters` keeps only that many from its start.
     Zhang, He, Sra and Jadbabaie, "Why Gradient Clipping Accelerates Training", 2020.
     """
 
-    data: Path = Path("tinyshakespeare")
-    characters: Count | None = None
-    window: Count = 64
     hidden: Count = 128
     layers: Count = 1
-    validation: Share = 0.1
-
-    @cached_property
-    def _windows(self) -> Data:
-        text = read_text(self.data)[: self.characters]
-        alphabet, codes = np.unique(np.frombuffer(text.encode("utf-32-le"), np.uint32), return_inverse=True)
-        count = (len(codes) - 1) // self.window
-        if count < 2:
-            raise InputError(f"{self.data} is too short for two windows of {self.window} characters.")
-        pairs = tuple(codes[shift : shift + count * self.window].reshape(count, -1) for shift in (0, 1))
-        train, validation = held_out(pairs, self.validation, shuffle=False)
-        return Data(train, validation=validation, truth=len(alphabet))
-
-    def build(self, rng: np.random.Generator) -> Data:
-        return self._windows
 
     def model(self, data: Data) -> nn.Module:
-        return _Network(data.truth, self.hidden, self.layers)
+        return _Recurrent(data.truth, self.hidden, self.layers)
 
     @property
     def generated_values(self) -> int:
         return 8 * self.layers * self.hidden**2
+
+
+class TransformerLM(_LanguageModel):
+    """Next-token prediction by a small GPT, on a text file or on token files. A sample is `window` tokens.
+
+    `data` is a text, whose characters are the tokens; a .bin file of uint16 tokens; or a folder with
+    train.bin and val.bin. Without val.bin, the end of the data is the validation split. `characters` keeps
+    only that many tokens from the start. Radford et al., "Language Models are Unsupervised Multitask Learners", 2019.
+    """
+
+    width: Count = 128
+    layers: Count = 4
+    heads: Count = 4
+    dropout: Share = 0.0
+
+    @model_validator(mode="after")
+    def _heads_divide_the_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self
+
+    def model(self, data: Data) -> nn.Module:
+        return GPT(data.truth, self.window, self.width, self.layers, self.heads, self.dropout)
+
+    @property
+    def generated_values(self) -> int:
+        return 12 * self.layers * self.width**2 + self.window * self.width

@@ -43,6 +43,7 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
         "logistic_regression": "regression:LogisticRegression",
         "image_classification": "image_classification:ImageClassification",
         "char_lstm": "language_model:CharLSTM",
+        "transformer_lm": "language_model:TransformerLM",
     },
 }
 
