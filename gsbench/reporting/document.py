@@ -11,7 +11,8 @@ from gsbench.analysis.summary import leading
 from gsbench.analysis.verdict import Verdict, overall_ranking
 from gsbench.analysis.wording import printable
 from gsbench.reporting.probe_summary import probe_headline, probe_notes, probe_tables
-from gsbench.reporting.tables import Table, comparison_tables, ranking_table, summary_table, tuning_notes, tuning_table
+from gsbench.reporting.table import Table
+from gsbench.reporting.tables import comparison_tables, ranking_table, summary_table, tuning_notes, tuning_table
 from gsbench.results.manifest import Manifest
 
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from gsbench.reporting.document import Part
-from gsbench.reporting.tables import Table
+from gsbench.reporting.table import Table
 
 _SPELLINGS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -45,7 +45,7 @@ def _column_types(table: Table) -> str:
     types = ["l" if index < table.text_columns else "r" for index in range(len(widths))]
     if (excess := sum(widths) - _CHARACTERS_ACROSS) > 0:
         widest = max(range(table.text_columns), key=widths.__getitem__)
-        words = " ".join(cells[widest] for cells in (table.headers, *table.rows)).split()
+        words = " ".join(cells[widest] for cells in (table.headers, *table.texts)).split()
         characters = max(widths[widest] - excess - 2, 1.1 * max(map(len, words)))
         types[widest] = rf"p{{{characters / _CHARACTERS_ACROSS:.2f}\linewidth}}"
     return "".join(types)

@@ -4,7 +4,7 @@ from typing import Any
 
 from gsbench.analysis.fits import describe_tails
 from gsbench.analysis.wording import number, printable, setting_text
-from gsbench.reporting.tables import Table
+from gsbench.reporting.table import Table
 
 _CONSTANTS = {"smoothness": ("L0", "L1", "alpha"), "pl": ("rho", "mu"), "noise": ("tau1", "tau2")}
 _MEANINGS = {

@@ -1,8 +1,7 @@
-"""Tables as plain text cells, which each output then escapes in its own way."""
+"""The tables of a report."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 from gsbench.analysis.curves import final_badness, median
@@ -11,38 +10,13 @@ from gsbench.analysis.paired import Comparison, Share
 from gsbench.analysis.summary import Row
 from gsbench.analysis.verdict import Verdict
 from gsbench.analysis.wording import number, printable, setting_text
+from gsbench.reporting.table import Cell, Number, Table
 
 
-@dataclass
-class Table:
-    title: str
-    headers: list[str]
-    rows: list[list[str]]
-    text_columns: int = 1
-    """How many columns at the left hold words; the others hold numbers."""
-    bold: set[tuple[int, int]] = field(default_factory=set)
-    """Row and column of the best cells."""
-
-    def tabulated(self, style: str, escape: Callable[[str], str], bold: str) -> str:
-        from tabulate import tabulate
-
-        rows = [
-            [bold % escape(cell) if (row, column) in self.bold else escape(cell) for column, cell in enumerate(cells)]
-            for row, cells in enumerate(self.rows)
-        ]
-        aligned = ["left" if index < self.text_columns else "right" for index in range(len(self.headers))]
-        return tabulate(rows, list(map(escape, self.headers)), style, disable_numparse=True, colalign=aligned)
-
-    @property
-    def widths(self) -> list[int]:
-        """In characters, with the gap between columns."""
-        return [max(map(len, column)) + 2 for column in zip(self.headers, *self.rows, strict=True)]
-
-
-def _estimate(estimate: Estimate, runs: int, infinite: str) -> str:
+def _estimate(estimate: Estimate, runs: int, infinite: str) -> Cell:
     if not math.isfinite(estimate.median):
         return infinite
-    return number(estimate.median) + (f" [{number(estimate.low)}, {number(estimate.high)}]" if runs > 1 else "")
+    return Number(estimate.median, (estimate.low, estimate.high) if runs > 1 else None)
 
 
 def _best(ranks: Sequence[tuple[float, ...]], column: int) -> set[tuple[int, int]]:
@@ -53,7 +27,7 @@ def _best(ranks: Sequence[tuple[float, ...]], column: int) -> set[tuple[int, int
 
 def summary_table(verdict: Verdict, rows: Sequence[Row] | None = None) -> Table:
     section, rows = verdict.section, verdict.rows if rows is None else rows
-    columns = {"optimizer": [row.group.name for row in rows]}
+    columns: dict[str, list[Cell]] = {"optimizer": [row.group.name for row in rows]}
     bold = set()
     if costs := [row.cost for row in rows if row.cost]:
         bold |= _best([cost.rank for cost in costs], 1)
@@ -106,10 +80,10 @@ def _share(share: Share, seeds: int) -> str:
 
 
 def comparison_tables(comparisons: Sequence[Comparison], unit: str) -> list[Table]:
-    pairs = [
+    pairs: list[list[Cell]] = [
         [
             f"{item.a} / {item.b}",
-            f"{number(item.ratio)} [{number(item.interval[0])}, {number(item.interval[1])}]",
+            Number(item.ratio, item.interval),
             f"{item.wins}-{item.losses}-{item.seeds - item.wins - item.losses}",
             number(item.p, 2),
             item.winner or "none",

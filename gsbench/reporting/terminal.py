@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from gsbench.reporting.document import Part
-from gsbench.reporting.tables import Table
+from gsbench.reporting.table import Table
 
 MOST_ROWS = 60
 
@@ -35,7 +35,7 @@ def print_table(out: Console, table: Table) -> None:
         rendered.add_column(
             Text(header), justify="left" if is_text else "right", overflow="fold", no_wrap=numbers_fit and not is_text
         )
-    for row, cells in enumerate(table.rows):
+    for row, cells in enumerate(table.texts):
         rendered.add_row(
             *(Text(cell, "bold" if (row, column) in table.bold else "") for column, cell in enumerate(cells))
         )

@@ -1,0 +1,53 @@
+"""A table as data, which each output formats and escapes in its own way."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from gsbench.analysis.wording import number
+
+
+@dataclass(frozen=True)
+class Number:
+    """A measured value, kept as a number so that LaTeX can give its column one precision and CSV every digit."""
+
+    value: float
+    interval: tuple[float, float] | None = None
+
+    def __str__(self) -> str:
+        if self.interval is None:
+            return number(self.value)
+        return f"{number(self.value)} [{number(self.interval[0])}, {number(self.interval[1])}]"
+
+
+Cell = str | Number
+
+
+@dataclass
+class Table:
+    title: str
+    headers: list[str]
+    rows: Sequence[Sequence[Cell]]
+    text_columns: int = 1
+    """How many columns at the left hold words; the others hold numbers."""
+    bold: set[tuple[int, int]] = field(default_factory=set)
+    """Row and column of the best cells."""
+
+    @property
+    def texts(self) -> list[list[str]]:
+        """The cells as people read them."""
+        return [list(map(str, cells)) for cells in self.rows]
+
+    @property
+    def widths(self) -> list[int]:
+        """In characters, with the gap between columns."""
+        return [max(map(len, column)) + 2 for column in zip(self.headers, *self.texts, strict=True)]
+
+    def tabulated(self, style: str, escape: Callable[[str], str], bold: str) -> str:
+        from tabulate import tabulate
+
+        rows = [
+            [bold % escape(cell) if (row, column) in self.bold else escape(cell) for column, cell in enumerate(cells)]
+            for row, cells in enumerate(self.texts)
+        ]
+        aligned = ["left" if index < self.text_columns else "right" for index in range(len(self.headers))]
+        return tabulate(rows, list(map(escape, self.headers)), style, disable_numparse=True, colalign=aligned)
