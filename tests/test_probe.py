@@ -65,14 +65,14 @@ def test_phase_retrieval(cli):
 def test_the_fit_recovers_a_sum_with_both_terms():
     norms = np.geomspace(1e-2, 1e4, 80)
     fit = fit_smoothness(norms, (5 + 2 * norms**0.8) * np.random.default_rng(0).uniform(0.9, 1, 80))
-    assert (fit["L0"], fit["L1"], fit["alpha"]) == pytest.approx((5, 2, 0.8), rel=0.15) and fit["share_above"] <= 0.06
+    assert fit.constants == pytest.approx((5, 2, 0.8), rel=0.15) and fit.share_above <= 0.06
 
 
 @pytest.mark.parametrize("scatter", [0, 1e-12, 0.3])
 def test_constant_curvature_is_plain_whatever_its_scatter(scatter):
     curvatures = 7 * (1 - scatter * np.random.default_rng(0).random(60))
     fit = fit_smoothness(np.geomspace(1e-4, 5, 60), curvatures)
-    assert fit["plain"] and (fit["L0"], fit["L1"], fit["alpha"]) == pytest.approx((7, 0, 0), rel=0.05)
+    assert fit.plain and fit.constants == pytest.approx((7, 0, 0), rel=0.05)
 
 
 def test_the_tail_index_of_student_noise():

@@ -4,11 +4,11 @@ Each fit returns None for its constants, and says why, when the points cannot su
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from gsbench.analysis.wording import number
+from gsbench.results.probe import Intervals, NoiseFit, PLFit, SmoothnessFit
 
 QUANTILE = 0.95
 _LEAST_SPAN = 3.0
@@ -16,8 +16,6 @@ _FEWEST_POINTS = 6
 # Curvature that grows by less than this over the whole range is as good as constant.
 _LEAST_GROWTH = 1.5
 _RESAMPLES = 200
-
-Fit = dict[str, Any]
 
 
 def _usable(norms: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,12 +37,12 @@ def _resample_weights(count: int) -> np.ndarray:
     return np.vstack([np.ones(count), drawn])
 
 
-def _with_intervals(samples: dict[str, np.ndarray]) -> Fit:
-    intervals = {name: np.quantile(values[1:], [0.025, 0.975]).tolist() for name, values in samples.items()}
-    return {name: float(values[0]) for name, values in samples.items()} | {"intervals": intervals}
+def _intervals(**samples: np.ndarray) -> Intervals:
+    ends = {name: np.quantile(values[1:], [0.025, 0.975]) for name, values in samples.items()}
+    return {name: (float(low), float(high)) for name, (low, high) in ends.items()}
 
 
-def fit_smoothness(norms: np.ndarray, curvatures: np.ndarray) -> Fit:
+def fit_smoothness(norms: np.ndarray, curvatures: np.ndarray) -> SmoothnessFit:
     """L0 + L1·‖∇f‖^α: its shape by least squares on logarithms, then scaled to cover 95% of the points.
 
     The trend may be that sum or the larger of its two terms. Both meet Assumption 1 with the same α,
@@ -52,7 +50,7 @@ def fit_smoothness(norms: np.ndarray, curvatures: np.ndarray) -> Fit:
     """
     norms, curvatures = _usable(norms, curvatures)
     if reason := _too_little(norms):
-        return {"L0": None, "L1": None, "alpha": None, "reason": reason}
+        return SmoothnessFit(reason=reason)
     x, y = np.log(norms), np.log(curvatures)
     # The knee is the gradient norm at which the two terms are equal; the first is L0 = 0.
     knee_grid = [-np.inf, *np.linspace(x.min() - 4, x.max(), 48)]
@@ -68,30 +66,30 @@ def fit_smoothness(norms: np.ndarray, curvatures: np.ndarray) -> Fit:
         np.quantile(np.repeat(above_sum[i], row.astype(int)), QUANTILE) for i, row in zip(best, weights, strict=True)
     ]
     L1 = np.exp(lifts)
-    fit = _with_intervals({"L0": L1 * np.exp(alphas[best] * knees[best]), "L1": L1, "alpha": alphas[best]})
-    envelope = fit["L0"] + fit["L1"] * norms ** fit["alpha"]
+    L0, alpha = L1 * np.exp(alphas[best] * knees[best]), alphas[best]
+    constants, intervals = (float(L0[0]), float(L1[0]), float(alpha[0])), _intervals(L0=L0, L1=L1, alpha=alpha)
     explained = 1 - errors[0].min() / max(float(np.square(y - y.mean()).sum()), 1e-12)
     trend = y - residuals[errors[0].argmin()]
     plain = bool(np.ptp(trend) < math.log(_LEAST_GROWTH) or explained < 0.3)
     if plain:
         levels = np.array([np.quantile(np.repeat(curvatures, row.astype(int)), QUANTILE) for row in weights])
-        fit = _with_intervals({"L0": levels}) | {"L1": 0.0, "alpha": 0.0}
-        envelope = np.full_like(norms, fit["L0"])
-    above = float(np.mean(curvatures > envelope * (1 + 1e-4)))
-    return fit | {"plain": plain, "explained": max(0.0, float(explained)), "share_above": above}
+        constants, intervals = (float(levels[0]), 0.0, 0.0), _intervals(L0=levels)
+    above = float(np.mean(curvatures > (constants[0] + constants[1] * norms ** constants[2]) * (1 + 1e-4)))
+    return SmoothnessFit(*constants, intervals, plain, max(0.0, float(explained)), above)
 
 
-def fit_pl(norms: np.ndarray, gaps: np.ndarray) -> Fit:
+def fit_pl(norms: np.ndarray, gaps: np.ndarray, optimum: str) -> PLFit:
     """‖∇f‖^ρ ≥ 2μ·gap: ρ is the slope on logarithms, and μ the largest that holds at every point."""
     norms, gaps = _usable(norms, gaps)
     if reason := _too_little(norms):
-        return {"rho": None, "mu": None, "reason": reason}
+        return PLFit(optimum=optimum, reason=reason)
     x, y, weights = np.log(norms), np.log(gaps), _resample_weights(len(norms))
     centred = x - (weights @ x)[:, None] / len(x)
     rho = (weights * centred) @ y / np.maximum((weights * centred**2).sum(axis=1), 1e-12)
     if rho[0] <= 0:
-        return {"rho": None, "mu": None, "reason": "the gap does not shrink with the gradient norm"}
-    return _with_intervals({"rho": rho, "mu": np.exp((rho[:, None] * x - y).min(axis=1)) / 2})
+        return PLFit(optimum=optimum, reason="the gap does not shrink with the gradient norm")
+    mu = np.exp((rho[:, None] * x - y).min(axis=1)) / 2
+    return PLFit(float(rho[0]), float(mu[0]), _intervals(rho=rho, mu=mu), optimum)
 
 
 def tail_index(errors: np.ndarray) -> float:
@@ -102,28 +100,28 @@ def tail_index(errors: np.ndarray) -> float:
     return 1 / spread if spread > 1e-3 else math.inf
 
 
-def fit_noise(norms: np.ndarray, errors: np.ndarray, batch_size: int | str) -> Fit:
+def fit_noise(norms: np.ndarray, errors: np.ndarray, batch_size: int | str) -> NoiseFit:
     """τ1·‖∇f‖ + τ2 through each point's 95th percentile, then scaled to cover 95% of all `errors`."""
     from scipy.optimize import nnls
 
-    empty: Fit = {"tau1": None, "tau2": None, "batch_size": batch_size, "quantile": QUANTILE}
     if isinstance(batch_size, str) or not errors.any():
-        return empty | {"tau1": 0.0, "tau2": 0.0, "reason": "these gradients are exact"}
+        return NoiseFit(batch_size, QUANTILE, 0.0, 0.0, reason="these gradients are exact")
     measured = np.isfinite(errors).all(axis=1) & (np.median(errors, axis=1) > 0) & (norms > 0)
     errors, norms = errors[measured], norms[measured]
     levels = np.quantile(errors, QUANTILE, axis=1)
     if reason := _too_little(norms):
-        return empty | {"reason": reason}
+        return NoiseFit(batch_size, QUANTILE, reason=reason)
     design = np.column_stack([norms, np.ones_like(norms)]) / levels[:, None]
     scale = design.max(axis=0)
     taus = np.array(
         [nnls(design / scale * row[:, None], row)[0] / scale for row in np.sqrt(_resample_weights(len(norms)))]
     )
     taus *= np.quantile(errors / (taus[0, 0] * norms + taus[0, 1])[:, None], QUANTILE)
-    fit: Fit = empty | _with_intervals({"tau1": taus[:, 0], "tau2": taus[:, 1]}) | {"tail_index": tail_index(errors)}
-    if fit["tau1"] >= 1:  # The error of a mean falls as the root of the batch size.
-        fit["mending_batch_size"] = math.ceil(batch_size * (fit["tau1"] / 0.9) ** 2)
-    return fit
+    tau1, tau2 = map(float, taus[0])
+    # The error of a mean falls as the root of the batch size.
+    mending = math.ceil(batch_size * (tau1 / 0.9) ** 2) if tau1 >= 1 else None
+    intervals = _intervals(tau1=taus[:, 0], tau2=taus[:, 1])
+    return NoiseFit(batch_size, QUANTILE, tau1, tau2, intervals, tail_index(errors), mending)
 
 
 def describe_tails(index: float | None) -> str:

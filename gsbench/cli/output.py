@@ -29,7 +29,7 @@ def print_json(results: Results, parts: Sequence[Part] = (), **more: Any) -> Non
     tuning = [item for part in parts for item in part.tuning]
     comparisons = [item for part in parts if part.verdict for item in part.verdict.as_json()]
     probes = [part.probe for part in parts if part.probe]
-    found = (probes[0] if probes else {}) | ({"tuning": tuning} if tuning else {}) | {"comparisons": comparisons}
+    found = (vars(probes[0]) if probes else {}) | ({"tuning": tuning} if tuning else {}) | {"comparisons": comparisons}
     click.echo(encode(results.runs, **found | more), nl=False)
 
 

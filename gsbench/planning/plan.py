@@ -4,15 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from gsbench.core.errors import InputError, suggest
 from gsbench.core.memory import require_memory
 from gsbench.core.oracle import BatchSize
 from gsbench.core.rule import Rule
-from gsbench.core.settings import Count, Settings
+from gsbench.core.settings import Settings
 from gsbench.data.sources import DataFinder
 from gsbench.planning.grid import Entry
+from gsbench.planning.limits import MOST_STEPS, require_budget_ends
 from gsbench.planning.problems import check_problem, forget_problems, measure_shape, specify_problem
 from gsbench.planning.specs import OptimizerSpec, Shape, Task
 from gsbench.recipe.catalog import find_recipe
@@ -25,7 +28,7 @@ RecipeSource = str | Path | Mapping[str, Any]
 
 
 class _WarmSteps(Settings):
-    steps: Count
+    steps: Annotated[int, Field(ge=1, le=MOST_STEPS)]
 
 
 class _BatchSize(Settings):
@@ -94,6 +97,7 @@ class Plan:
         forget_problems()
         problem = specify_problem(self.document, finder)
         shape = measure_shape(problem, recipe.seeds, recipe.dtype, recipe.precision)
+        require_budget_ends(self.document, recipe.budget, self.entries, shape.size)
         if recipe.precision == "bfloat16" and shape.lanes:
             raise complaint(self.document, "precision", "", "bfloat16 is for networks only; remove it")
         return Task(

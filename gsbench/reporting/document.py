@@ -14,6 +14,7 @@ from gsbench.reporting.probe_summary import probe_headline, probe_notes, probe_t
 from gsbench.reporting.table import Table
 from gsbench.reporting.tables import comparison_tables, ranking_table, summary_table, tuning_notes, tuning_table
 from gsbench.results.manifest import Manifest
+from gsbench.results.probe import ProbeFindings
 
 
 @dataclass
@@ -24,18 +25,18 @@ class Part:
     headline: str | None = None
     verdict: Verdict | None = None
     tuning: Sequence[dict[str, Any]] = ()
-    probe: dict[str, Any] | None = None
+    probe: ProbeFindings | None = None
 
 
 def _findings(experiment: Manifest) -> list[Part]:
     parts = []
     by_recipe = defaultdict(list)
-    for item in experiment.findings.get("tuning", ()):
+    for item in experiment.findings.tuning:
         by_recipe[item["recipe"]].append(item)
     for items in by_recipe.values():
         parts.append(Part(f"{items[0]['problem']}, tuning", [tuning_table(items)], tuning_notes(items), tuning=items))
-    if found := experiment.findings.get("probe"):
-        title = f"{found['problem']['name']}, probe"
+    if found := experiment.findings.probe:
+        title = f"{found.problem['name']}, probe"
         parts.append(Part(title, probe_tables(found), probe_notes(found), probe_headline(found), probe=found))
     return parts
 

@@ -1,18 +1,18 @@
 """A probe's points, with the fitted envelopes."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from gsbench.analysis.wording import number
 from gsbench.reporting.chart import Chart, Style, Trace, style_at
+from gsbench.results.probe import ProbeFindings
 
 _FIT = Style("#000000")
 
 
-def probe_charts(title: str, found: dict[str, Any]) -> Iterator[Chart]:
-    points = {name: np.array(values, float) for name, values in found["points"].items()}
+def probe_charts(title: str, found: ProbeFindings) -> Iterator[Chart]:
+    points = {name: np.array(values, float) for name, values in found.points.items()}
     norms = points["grad_norm"]
 
     def chart(key: str, y_label: str, columns: dict[str, str], log: bool = True) -> Chart:
@@ -20,34 +20,27 @@ def probe_charts(title: str, found: dict[str, Any]) -> Iterator[Chart]:
         traces = [Trace(name, norms, y, style_at(slot), "points") for slot, (name, y) in enumerate(shown.items())]
         return Chart(key, title, "full gradient norm", y_label, traces, x_log=True, y_log=log)
 
-    def with_fit(
-        chart: Chart, constant: float | None, name: str, envelope: Callable[[np.ndarray], np.ndarray]
-    ) -> Chart:
-        if constant is not None:
-            x = np.geomspace(norms.min(), norms.max(), 100)
-            chart.traces.append(Trace(name, x, envelope(x), _FIT))
-        return chart
+    def with_fit(chart: Chart, name: str, envelope: np.ndarray) -> None:
+        chart.traces.append(Trace(name, x, envelope, _FIT))
 
-    def filled(template: str, fit: dict[str, Any]) -> str:
-        return template.format_map({k: number(v or 0) for k, v in fit.items() if isinstance(v, float | int | None)})
-
-    smooth, pl, noise = found["smoothness"], found["pl"], found["noise"]
-    if not len(norms):
+    if not (norms > 0).any():
         return
-    yield with_fit(
-        chart("smoothness", "curvature", {"hessian": "top Hessian eigenvalue", "secant": "along the step"}),
-        smooth["alpha"],
-        filled("{L0} + {L1}·‖∇f‖^{alpha}", smooth),
-        lambda x: smooth["L0"] + smooth["L1"] * x ** smooth["alpha"],
-    )
+    x = np.geomspace(norms[norms > 0].min(), np.nanmax(norms), 100)
+    curvatures = chart("smoothness", "curvature", {"hessian": "top Hessian eigenvalue", "secant": "along the step"})
+    if smoothness := found.smoothness.constants:
+        L0, L1, alpha = smoothness
+        with_fit(curvatures, f"{number(L0)} + {number(L1)}·‖∇f‖^{number(alpha)}", L0 + L1 * x**alpha)
+    yield curvatures
     if (points["gap"] > 0).any():
         gaps = chart("pl", "loss − optimum", {"gap": "measured"})
-        yield with_fit(gaps, pl["rho"], filled("‖∇f‖^{rho} / (2·{mu})", pl), lambda x: x ** pl["rho"] / (2 * pl["mu"]))
-    if found["bias"]:
+        if pl := found.pl.constants:
+            rho, mu = pl
+            with_fit(gaps, f"‖∇f‖^{number(rho)} / (2·{number(mu)})", x**rho / (2 * mu))
+        yield gaps
+    if found.bias:
         errors = chart("noise", "error of a batch gradient", {"noise": "95% quantile"})
-        yield with_fit(
-            errors, noise["tau1"], filled("{tau1}·‖∇f‖ + {tau2}", noise), lambda x: noise["tau1"] * x + noise["tau2"]
-        )
-        yield chart(
-            "bias", "angle of the mean step to ∇f, degrees", {f"bias_{name}": name for name in found["bias"]}, False
-        )
+        if noise := found.noise.constants:
+            tau1, tau2 = noise
+            with_fit(errors, f"{number(tau1)}·‖∇f‖ + {number(tau2)}", tau1 * x + tau2)
+        yield errors
+        yield chart("bias", "angle of the mean step to ∇f, degrees", {f"bias_{n}": n for n in found.bias}, False)

@@ -1,10 +1,11 @@
 """A probe's findings as tables and sentences."""
 
-from typing import Any
+import math
 
 from gsbench.analysis.fits import describe_tails
 from gsbench.analysis.wording import number, printable, setting_text
 from gsbench.reporting.table import Table
+from gsbench.results.probe import ProbeFindings
 
 _CONSTANTS = {"smoothness": ("L0", "L1", "alpha"), "pl": ("rho", "mu"), "noise": ("tau1", "tau2")}
 _MEANINGS = {
@@ -14,66 +15,65 @@ _MEANINGS = {
 }
 
 
-def probe_tables(found: dict[str, Any]) -> list[Table]:
+def probe_tables(found: ProbeFindings) -> list[Table]:
     rows = []
     for part, names in _CONSTANTS.items():
-        for name in (name for name in names if found[part][name] is not None):
-            interval = found[part].get("intervals", {}).get(name)
-            shown = " to ".join(number(end) if end is not None else "∞" for end in interval) if interval else ""
-            rows.append([_MEANINGS[part] if name == names[0] else "", name, number(found[part][name]), shown])
+        fit = getattr(found, part)
+        for name in (name for name in names if getattr(fit, name) is not None):
+            interval = fit.intervals.get(name)
+            shown = " to ".join(number(end) if math.isfinite(end) else "∞" for end in interval) if interval else ""
+            rows.append([_MEANINGS[part] if name == names[0] else "", name, number(getattr(fit, name)), shown])
     rows += [
         ["bias of the mean step, degrees" if not index else "", name, number(angle, 2), ""]
-        for index, (name, angle) in enumerate(found["bias"].items())
-        if angle is not None
+        for index, (name, angle) in enumerate(found.bias.items())
+        if math.isfinite(angle)
     ]
-    points = len(found["points"]["grad_norm"])
-    title = printable(f"{found['problem']['name']}: {points} points along {found['followed']}")
+    points = len(found.points["grad_norm"])
+    title = printable(f"{found.problem['name']}: {points} points along {found.followed}")
     tables = [Table(title, ["", "constant", "value", "95% interval"], rows, text_columns=2)] if rows else []
     suggestions = [
         [
-            entry.get("label", entry["name"]),
+            str(entry.get("label", entry["name"])),
             ", ".join(f"{k} {setting_text(v)}" for k, v in entry.items() if k not in ("name", "label")),
         ]
-        for entry in found["suggested"]
+        for entry in found.suggested
     ]
     return tables + [Table("Suggested settings", ["optimizer", "settings"], suggestions, text_columns=2)] * bool(
         suggestions
     )
 
 
-def probe_headline(found: dict[str, Any]) -> str:
-    fit = found["smoothness"]
-    if fit["alpha"] is None:
-        return f"No smoothness constants: {fit['reason']}."
-    if fit["plain"]:
-        return f"Plain L-smoothness, with L = {number(fit['L0'])}, explains the curvature as well."
+def probe_headline(found: ProbeFindings) -> str:
+    fit = found.smoothness
+    if fit.alpha is None or fit.L0 is None:
+        return f"No smoothness constants: {fit.reason}."
+    if fit.plain:
+        return f"Plain L-smoothness, with L = {number(fit.L0)}, explains the curvature as well."
     return (
-        f"Generalized-smooth along this trajectory: curvature grows as ‖∇f‖^{fit['alpha']:.2f}, which explains "
-        f"{fit['explained']:.0%} of the variation that plain L-smoothness leaves."
+        f"Generalized-smooth along this trajectory: curvature grows as ‖∇f‖^{fit.alpha:.2f}, which explains "
+        f"{fit.explained:.0%} of the variation that plain L-smoothness leaves."
     )
 
 
-def probe_notes(found: dict[str, Any]) -> list[str]:
-    smoothness, pl, noise = found["smoothness"], found["pl"], found["noise"]
+def probe_notes(found: ProbeFindings) -> list[str]:
+    smoothness, pl, noise = found.smoothness, found.pl, found.noise
     notes = []
-    if smoothness["alpha"] is not None:
-        notes.append(f"{smoothness['share_above']:.0%} of the points lie above the smoothness envelope.")
-        notes += ["alpha is above 1, outside the paper's Assumption 1."] * (smoothness["alpha"] > 1)
-    if pl["rho"] is None:
-        notes.append(f"No PŁ constants: {pl['reason']}.")
+    if smoothness.alpha is not None:
+        notes.append(f"{smoothness.share_above:.0%} of the points lie above the smoothness envelope.")
+        notes += ["alpha is above 1, outside the paper's Assumption 1."] * (smoothness.alpha > 1)
+    if pl.rho is None:
+        notes.append(f"No PŁ constants: {pl.reason}.")
     else:
-        notes.append(
-            f"The optimum f* is {pl['optimum']}." + " rho is above 2, outside Assumption 2." * (pl["rho"] > 2.03)
-        )
-    if "reason" in noise:
-        notes.append(f"No noise was fitted: {noise['reason']}.")
+        notes.append(f"The optimum f* is {pl.optimum}." + " rho is above 2, outside Assumption 2." * (pl.rho > 2.03))
+    if noise.reason:
+        notes.append(f"No noise was fitted: {noise.reason}.")
     else:
-        level = f"the {noise['quantile']:.0%} quantile at batch size {noise['batch_size']}"
-        notes.append(f"The noise envelope is {level}, with {describe_tails(noise['tail_index'])}.")
-    if found["bias"]:
+        level = f"the {noise.quantile:.0%} quantile at batch size {noise.batch_size}"
+        notes.append(f"The noise envelope is {level}, with {describe_tails(noise.tail_index)}.")
+    if found.bias:
         notes.append("The independent step has no bias in direction, so its angle shows the sampling error.")
-    if "mending_batch_size" in noise:
+    if noise.mending_batch_size:
         notes.append(
-            f"tau1 ≥ 1, so Theorem 2 does not apply; a batch of about {noise['mending_batch_size']} would mend it."
+            f"tau1 ≥ 1, so Theorem 2 does not apply; a batch of about {noise.mending_batch_size} would mend it."
         )
     return notes

@@ -10,8 +10,9 @@ import numpy as np
 
 from gsbench.core.digest import digest
 from gsbench.core.errors import InputError
-from gsbench.results.manifest import Manifest
-from gsbench.results.record import Run, UnreadableError, decode_runs, parse_document
+from gsbench.results.manifest import Findings, Manifest
+from gsbench.results.record import Run, decode_runs, parse_document
+from gsbench.results.shapes import UnreadableError, read_as
 from gsbench.results.store import RUN_FILE, Store, skip
 
 if TYPE_CHECKING:
@@ -90,8 +91,10 @@ def _documents(paths: Iterable[Path]) -> Iterator[tuple[Path, Manifest | list[Ru
     for path in paths:
         try:
             document = parse_document(path.read_bytes(), path)
-            is_manifest = "experiment" in document and not document.get("runs")
-            yield path, Manifest.decode(document["experiment"]) if is_manifest else decode_runs(document)
+            if "experiment" in document and not document.get("runs"):
+                yield path, read_as(Manifest, document["experiment"], "its experiment")
+            else:
+                yield path, decode_runs(document)
         except (UnreadableError, OSError) as error:
             skip(path, error)
 
@@ -137,7 +140,7 @@ def load(*paths: str | Path, columns: Collection[str] | None = None) -> Results:
     """Every experiment and result file in the given folders and files (default: `results`)."""
     places = [Path(path) for path in paths or ["results"]]
     results = _gather((file for place in places for file in _json_files(place)), columns)
-    if not results.runs and not any(manifest.findings for manifest in results.experiments):
+    if not results.runs and all(manifest.findings == Findings() for manifest in results.experiments):
         raise InputError(f"no results in {', '.join(map(str, places))}. Make some with `gsbench run phase`.")
     return results
 

@@ -1,18 +1,32 @@
-"""An experiment: which stored runs belong to it, under which labels, and what it found."""
+"""An experiment: which stored runs belong to it, under which labels, and what it found.
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+Reading a manifest checks it against these annotations, so a new field needs only a type and a default.
+"""
 
-from gsbench.results.record import UnreadableError
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from gsbench.results.probe import ProbeFindings
+from gsbench.results.shapes import Target
+
+_FileName = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 
 
 @dataclass
 class Member:
     label: str
     protocol: str
-    target: dict[str, Any] | None
+    target: Target | None
     ids: list[str]
     tuning: str = ""
+
+
+@dataclass
+class Findings:
+    tuning: list[dict[str, Any]] = field(default_factory=list)
+    probe: ProbeFindings | None = None
 
 
 @dataclass
@@ -23,22 +37,8 @@ class Manifest:
     members: list[Member] = field(default_factory=list)
     families: list[str] = field(default_factory=list)
     """The name prefixes of the files that may hold its runs."""
-    files: list[str] | None = None
+    files: list[_FileName] | None = None
     """The files that do, once the experiment is complete."""
     notes: list[str] = field(default_factory=list)
-    findings: dict[str, Any] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
     updated: str = ""
-
-    @classmethod
-    def decode(cls, record: Any) -> "Manifest":
-        try:
-            known = {item.name: record[item.name] for item in fields(cls)}
-            known["members"] = [
-                Member(**{item.name: member[item.name] for item in fields(Member) if item.name in member})
-                for member in known["members"]
-            ]
-            if not all(isinstance(known[name], str) for name in ("name", "updated")):
-                raise TypeError
-        except (KeyError, TypeError):
-            raise UnreadableError("its experiment does not have the documented shape") from None
-        return cls(**known)

@@ -1,15 +1,16 @@
 """The run record, and the JSON shape that result files and `--json` share."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import orjson
 
 from gsbench.core.digest import digest
 from gsbench.core.errors import InputError
+from gsbench.results.shapes import Conditions, NamedSettings, Target, UnreadableError, read_as
 
 FORMAT = 1
 COSTS = ("step", "samples", "gradients", "epochs", "seconds")
@@ -17,10 +18,6 @@ DIAGNOSTICS = ("norm", "clipped", "step_length")
 _REQUIRED_COLUMNS = {"step", "samples", "gradients", "objective"}
 
 _TABLE_COLUMNS = {"objective", "test_accuracy"}
-
-
-class UnreadableError(Exception):
-    """A file that is damaged, or is not gsbench's."""
 
 
 def cost_column(unit: str) -> str:
@@ -58,14 +55,24 @@ class Run:
         return self.protocol, self.tuning
 
 
-_FIELDS = {item.name for item in fields(Run)}
-_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("problem", "optimizer", "conditions", "provenance"), dict),
-    **dict.fromkeys(("label", "id", "protocol", "tuning"), str),
-    **dict.fromkeys(("optimum", "clipped_share"), float | int | None),
-    "seed": int,
-    "target": dict | None,
-}
+@dataclass
+class _Header:
+    """A stored run's fields other than its curve, as they must be typed."""
+
+    problem: NamedSettings
+    optimizer: NamedSettings
+    seed: int
+    status: Literal["ok", "diverged", "failed"]
+    label: str = ""
+    id: str = ""
+    conditions: Conditions = field(default_factory=dict)
+    protocol: str = "recipe"
+    tuning: str = ""
+    target: Target | None = None
+    optimum: float | None = None
+    clipped_share: float | None = None
+    error: str | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
 
 
 def encode(runs: Iterable[Run], **more: Any) -> bytes:
@@ -89,40 +96,52 @@ def parse_document(content: bytes, source: Path | str) -> dict[str, Any]:
     return document
 
 
-def _decode_run(record: dict[str, Any], previous: dict[str, Any], columns: Collection[str] | None) -> Run:
-    """Neighbouring runs share most of what they hold, so equal parts are kept once."""
+def _column(name: str, values: Any) -> np.ndarray:
+    try:
+        column = np.array(values, float)
+    except (TypeError, ValueError):
+        column = np.array(0.0)
+    if column.ndim != 1 or (name in COSTS and not (column >= 0).all()):
+        raise UnreadableError(f"a curve's {name!a} is not a list of {'costs' if name in COSTS else 'numbers'}")
+    return column
+
+
+def _decode_curve(stored: Any, previous: dict[str, Any], columns: Collection[str] | None) -> dict[str, np.ndarray]:
+    if not isinstance(stored, dict) or not stored.keys() >= _REQUIRED_COLUMNS:
+        raise UnreadableError("a run has no curve with step, samples, gradients and objective")
     curve = {}
-    for name, values in record.pop("curve").items():
+    for name, values in stored.items():
         if name in COSTS:
-            if previous.get(name, (None,))[0] != values:
-                previous[name] = (values, np.array(values, float))
+            if name not in previous or previous[name][0] != values:
+                previous[name] = (values, _column(name, values))
             curve[name] = previous[name][1]
         elif columns is None or name in columns or name in _TABLE_COLUMNS:
-            curve[name] = np.array(values, float)
+            curve[name] = _column(name, values)
+    if len({len(column) for column in curve.values()}) > 1:
+        raise UnreadableError("the columns of a curve differ in length")
+    return curve
+
+
+def _decode_run(record: dict[str, Any], previous: dict[str, Any], columns: Collection[str] | None) -> Run:
+    """Neighbouring runs share most of what they hold, so equal parts are kept once."""
+    curve = _decode_curve(record.pop("curve", None), previous, columns)
+    values = vars(read_as(_Header, record, "a run"))
     for name in ("problem", "optimizer", "conditions", "provenance", "target"):
-        if name in record and previous.get(name) == record[name]:
-            record[name] = previous.get(name)
-        previous[name] = record.get(name)
-    record.setdefault("label", record["optimizer"]["name"])
-    run = Run(**{name: value for name, value in record.items() if name in _FIELDS}, curve=curve)
-    shapes = {column.shape for column in curve.values()}
-    if (
-        not all(isinstance(getattr(run, name), kind) for name, kind in _TYPES.items())
-        or not isinstance(run.problem["name"], str)
-        or run.status not in ("ok", "diverged", "failed")
-        or not curve.keys() >= _REQUIRED_COLUMNS
-        or shapes != {(len(curve["step"]),)}
-        or (run.status != "failed" and not len(curve["step"]))
-    ):
-        raise ValueError
+        if previous.get(name) != values[name]:
+            previous[name] = values[name]
+        values[name] = previous.get(name)
+    run = Run(**values, curve=curve)
+    if run.status != "failed" and not len(curve["step"]):
+        raise UnreadableError("a run that did not fail has an empty curve")
+    run.label = run.label or run.optimizer["name"]
     run.id = run.id or digest([run.context, run.optimizer, run.label, run.seed])
     return run
 
 
 def decode_runs(document: dict[str, Any], columns: Collection[str] | None = None) -> list[Run]:
     """The document's runs. With `columns`, curves keep only those, the costs and what tables show."""
+    records = document.get("runs")
+    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise UnreadableError("it has no list of runs")
     previous: dict[str, Any] = {}
-    try:
-        return [_decode_run(record, previous, columns) for record in document["runs"]]
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise UnreadableError("its runs do not have the documented shape") from None
+    return [_decode_run(record, previous, columns) for record in records]

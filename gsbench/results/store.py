@@ -10,7 +10,8 @@ from pathlib import Path
 from gsbench.core.digest import digest, digest_bytes
 from gsbench.core.writing import safe_name, write_atomically
 from gsbench.results.manifest import Manifest
-from gsbench.results.record import Run, UnreadableError, decode_runs, encode, parse_document
+from gsbench.results.record import Run, decode_runs, encode, parse_document
+from gsbench.results.shapes import UnreadableError
 
 log = logging.getLogger("gsbench")
 

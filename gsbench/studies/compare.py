@@ -77,6 +77,6 @@ def compare(plans: Sequence[Plan], names: Sequence[str], session: Session, unit:
             requests.append(_with_target(Request(task, own, plan.recipe.seeds, plan.target), session))
         if tuned:
             found = tune(plan, entries, task, session)
-            manifest.findings.setdefault("tuning", []).extend(found.findings)
+            manifest.findings.tuning.extend(found.findings)
             requests.append(_with_target(found.request(plan, task), session))
     return session.experiment(manifest, requests)

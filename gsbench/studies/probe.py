@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from gsbench.analysis.curves import final_badness, median
-from gsbench.analysis.fits import Fit, fit_noise, fit_pl, fit_smoothness
+from gsbench.analysis.fits import fit_noise, fit_pl, fit_smoothness
 from gsbench.core.errors import ExecutionError, InputError
 from gsbench.core.oracle import BatchSize
 from gsbench.engine.machine import configured
@@ -24,7 +23,8 @@ from gsbench.probing import advice
 from gsbench.probing.geometry import POOL, Geometry
 from gsbench.recipe.document import from_python
 from gsbench.results.collection import Results
-from gsbench.results.manifest import Manifest
+from gsbench.results.manifest import Findings, Manifest
+from gsbench.results.probe import ProbeFindings
 from gsbench.studies.export import write_recipe
 
 _SEEDS_ON_LANES = 4
@@ -82,7 +82,7 @@ def _gaps(task: Task, losses: np.ndarray, training: Training, geometry: Geometry
 
 def measure(
     task: Task, setting: OptimizerSpec, seeds: Sequence[int], size: BatchSize, points: int, session: Session
-) -> Fit:
+) -> ProbeFindings:
     with configured(session.devices[0], task.threads or (1 if task.shape.lanes else None), task.precision):
         traced, training, geometry = trace(task, setting, seeds, size, points, session)
         traced["gap"], optimum = _gaps(task, traced["loss"], training, geometry)
@@ -92,18 +92,18 @@ def measure(
     norms, errors = values["grad_norm"], values.pop("errors")
     values["noise"] = np.quantile(errors, 0.95, axis=1)
     angles = {name.removeprefix("bias_"): values[name] for name in values if name.startswith("bias_")}
-    return {
-        "problem": task.problem.record,
-        "followed": setting.label,
-        "seeds": list(seeds),
-        "steps": training.oracle.steps,
-        "measured_on": task.shape.size if task.shape.lanes else min(POOL, task.shape.size),
-        "smoothness": fit_smoothness(norms, np.fmax(values["secant"], values["hessian"])),
-        "pl": fit_pl(norms, values["gap"]) | {"optimum": optimum},
-        "noise": fit_noise(norms, errors, size),
-        "bias": {name: median(column) for name, column in angles.items() if errors.any()},
-        "points": {name: column.tolist() for name, column in values.items()},
-    }
+    return ProbeFindings(
+        problem=task.problem.record,
+        followed=setting.label,
+        seeds=list(seeds),
+        steps=training.oracle.steps,
+        measured_on=task.shape.size if task.shape.lanes else min(POOL, task.shape.size),
+        smoothness=fit_smoothness(norms, np.fmax(values["secant"], values["hessian"])),
+        pl=fit_pl(norms, values["gap"], optimum),
+        noise=fit_noise(norms, errors, size),
+        bias={name: median(column) for name, column in angles.items() if errors.any()},
+        points={name: column.tolist() for name, column in values.items()},
+    )
 
 
 def probe(
@@ -122,15 +122,11 @@ def probe(
         raise
     except Exception as error:
         raise ExecutionError(f"the probe failed:\n{user_traceback(error)}") from None
-    entries: list[dict[str, Any]] = []
-    if found["smoothness"]["alpha"] is not None:
-        norms = found["points"]["grad_norm"]
-        entries = advice.suggested(found["smoothness"], found["noise"], (min(norms), max(norms)), size)
-        entries += advice.conservative(found["smoothness"], found["noise"], found["steps"])
+    entries = advice.suggested(found.smoothness, found.noise, found.points["grad_norm"])
+    entries += advice.conservative(found.smoothness, found.noise, found.steps)
     settings = plan.settings(Entry.read(from_python(entry, plan.document.origin)) for entry in entries)
-    manifest = Manifest(
-        f"{plan.name}-probe", "probe", dict(plan.document), findings={"probe": found | {"suggested": entries}}
-    )
+    findings = Findings(probe=replace(found, suggested=entries))
+    manifest = Manifest(f"{plan.name}-probe", "probe", dict(plan.document), findings=findings)
     checks = (
         [Request(task, settings, plan.recipe.seeds, plan.target, "suggested")] if settings and task.shape.lanes else []
     )

@@ -16,7 +16,7 @@ from gsbench.planning.grid import Entry
 from gsbench.planning.plan import Plan
 from gsbench.planning.specs import OptimizerSpec, Task
 from gsbench.results.collection import Results
-from gsbench.results.manifest import Manifest
+from gsbench.results.manifest import Findings, Manifest
 from gsbench.studies.export import write_recipe
 from gsbench.tuning.criterion import Criterion
 from gsbench.tuning.scale import Scale, measure_scale
@@ -125,7 +125,7 @@ def sweep(plan: Plan, session: Session) -> tuple[Results, Path]:
     plan.require_optimizers()
     task = session.task(plan)
     tuned = tune(plan, plan.entries, task, session)
-    manifest = Manifest(f"{plan.name}-sweep", "sweep", dict(plan.document), findings={"tuning": tuned.findings})
+    manifest = Manifest(f"{plan.name}-sweep", "sweep", dict(plan.document), findings=Findings(tuned.findings))
     results = session.experiment(manifest, [tuned.request(plan, task)])
     return results, write_recipe(
         session.store, manifest, plan, task, tuned.winners, f"The winners of a sweep of {plan.name}."
