@@ -6,6 +6,13 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from gsbench.api.functions import compare as compare
+    from gsbench.api.functions import probe as probe
+    from gsbench.api.functions import run as run
+    from gsbench.api.functions import sweep as sweep
+    from gsbench.api.reports import report as report
+    from gsbench.api.results import Results as Results
+    from gsbench.api.results import load as load
     from gsbench.core.oracle import Oracle as Oracle
     from gsbench.core.problem import Data as Data
     from gsbench.core.rule import Move as Move
@@ -14,8 +21,6 @@ if TYPE_CHECKING:
     from gsbench.core.vector import Vector as Vector
     from gsbench.problems.network import NetworkProblem as NetworkProblem
     from gsbench.problems.tensor import TensorProblem as TensorProblem
-    from gsbench.results.collection import load as load
-    from gsbench.studies.run import run as run
 
 # Names load on first use: torch takes seconds to import, and reading results does not need it.
 _HOMES = {
@@ -27,8 +32,13 @@ _HOMES = {
     "Span": "core.span",
     "TensorProblem": "problems.tensor",
     "Vector": "core.vector",
-    "load": "results.collection",
-    "run": "studies.run",
+    "Results": "api.results",
+    "compare": "api.functions",
+    "load": "api.results",
+    "probe": "api.functions",
+    "report": "api.reports",
+    "run": "api.functions",
+    "sweep": "api.functions",
 }
 
 
@@ -38,3 +48,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'gsbench' has no attribute {name!r}")
     return getattr(import_module(f"gsbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "optim", "__version__"])

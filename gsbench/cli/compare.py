@@ -5,28 +5,20 @@ from typing import Any
 
 import click
 
-from gsbench.cli.options import Shared, parse_target, shared_options, target_option, trials_option
+from gsbench.cli.options import Shared, shared_options, target_option, trials_option
 from gsbench.core.names import UNITS
 
 
 def _compare_stored(
-    names: tuple[str, ...], folders: tuple[Path, ...], cost: str, target: dict[str, Any] | None, shared: Shared
+    names: tuple[str, ...], folders: tuple[Path, ...], cost: str, target: str | None, shared: Shared
 ) -> None:
+    from gsbench.api.reports import compare_stored
     from gsbench.cli import output
-    from gsbench.reporting.document import compose
-    from gsbench.reporting.terminal import MOST_ROWS, print_parts
-    from gsbench.results.collection import Results, load
-    from gsbench.studies.stored import pairable
 
-    sections = pairable(load(*folders), names, cost, target)
-    results = Results([run for section in sections for group in section.groups for run in group.runs])
-    parts = compose(sections, [], paired=True, most_rows=MOST_ROWS)
-    if shared.as_json:
-        output.print_json(results, parts)
-    else:
-        print_parts(parts, headlines_last=True)
+    results = compare_stored(names, folders, cost, target)
+    output.print_results(results, shared.as_json, paired=True)
     if shared.report:
-        output.write_files(shared.out, results, sections)
+        output.write_files(results, out=shared.out)
 
 
 @click.command()
@@ -63,27 +55,16 @@ def compare(
 
     A name is an optimizer, a label in the recipe, or a path such as ./my_opt.py:MyOpt.
     """
-    shared, goal = Shared(**options), parse_target(target)
+    shared = Shared(**options)
     if len(names) < 2:
         raise click.UsageError("Name at least two optimizers, as in `gsbench compare ian_sgd clip_sgd`.")
-    if folders and (recipes or shared.overrides or trials):
+    if folders and (recipes or shared.assignments or shared.seeds or trials):
         raise click.UsageError("--results runs nothing, so --recipe, --set, --seeds and --trials do not apply.")
     if folders:
-        _compare_stored(names, folders, cost, goal, shared)
+        _compare_stored(names, folders, cost, target, shared)
         return
-    from gsbench.cli import dry_run, output
-    from gsbench.planning.plan import load_plan
-    from gsbench.studies import compare as study
+    from gsbench.api.commands import CompareCommand, assignments
+    from gsbench.cli.execute import execute
 
-    overrides = shared.overrides + [f"search.trials={trials}"] * (trials is not None)
-    overrides += [f"target={{metric: {goal['metric']}, value: {goal['value']}}}"] if goal else []
-    with output.working(shared):
-        session = shared.session()
-        plans = [load_plan(recipe, overrides, also=names) for recipe in dict.fromkeys(recipes or ["phase"])]
-    if shared.dry_run:
-        dry_run.describe(plans, session, "compare" if no_tune else "tune", shared.as_json)
-        return
-    with output.working(shared):
-        results = study.compare(plans, names, session, cost, tuned=not no_tune)
-    if output.show(results, shared, session, paired=True):
-        raise click.exceptions.Exit(1)
+    changes = assignments(shared.assignments, target, seeds=shared.seeds, search_trials=trials)
+    execute([CompareCommand(list(dict.fromkeys(recipes or ["phase"])), changes, names, cost, not no_tune)], shared)

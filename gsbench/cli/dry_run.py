@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from gsbench.api.commands import Command, CompareCommand, RunCommand, SweepCommand
 from gsbench.core.errors import MissingDataError
 from gsbench.engine.session import Session
 from gsbench.planning.plan import Plan
@@ -12,19 +13,19 @@ from gsbench.results.record import encode
 from gsbench.studies.run import request_for
 
 
-def _describe(plan: Plan, session: Session, command: str) -> dict[str, Any]:
+def _describe(plan: Plan, session: Session, command: Command) -> dict[str, Any]:
     budget = plan.recipe.budget
     facts: dict[str, Any] = {
         "recipe": plan.name,
         "seeds": len(plan.recipe.seeds),
         "budget": f"{budget.amount:,} {budget.unit}",
     }
-    if command == "run":
+    if isinstance(command, RunCommand):
         facts |= {"settings": (count := len(plan.settings())), "runs": count * len(plan.recipe.seeds)}
     try:
-        if command == "run":
+        if isinstance(command, RunCommand):
             facts["already stored"] = len(session.stored(request_for(plan, session), ()))
-        elif command == "tune":
+        elif isinstance(command, SweepCommand) or (isinstance(command, CompareCommand) and command.tune):
             from gsbench.studies.sweep import check_search, effort
 
             check_search(plan, task := session.task(plan))
@@ -37,8 +38,8 @@ def _describe(plan: Plan, session: Session, command: str) -> dict[str, Any]:
     return facts | {"device": session.devices[0]}
 
 
-def describe(plans: Sequence[Plan], session: Session, command: str, as_json: bool) -> None:
-    described = [_describe(plan, session, command) for plan in plans]
+def describe(commands: Sequence[Command], session: Session, as_json: bool) -> None:
+    described = [_describe(plan, session, command) for command in commands for plan in command.plans]
     if as_json:
         click.echo(encode([], plans=described), nl=False)
         return

@@ -47,7 +47,7 @@ def listing(kind: str | None, as_json: bool) -> None:
     import orjson
 
     from gsbench.analysis.wording import setting_text
-    from gsbench.reporting.tables import Table
+    from gsbench.reporting.table import Table
     from gsbench.reporting.terminal import console, print_table
 
     listed = {name: _recipes() if name == "recipes" else _components(name) for name in ([kind] if kind else _KINDS)}

@@ -3,18 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
-from gsbench.core.errors import InputError
-
-if TYPE_CHECKING:
-    from gsbench.engine.session import Session
-
 Command = Callable[..., None]
-
-ALL_FORMATS = ("markdown", "latex", "csv", "png", "pdf", "svg", "html")
 
 out_option = click.option(
     "--out",
@@ -73,18 +65,6 @@ def shared_options(command: Command) -> Command:
     return command
 
 
-def parse_target(text: str | None) -> dict[str, Any] | None:
-    if text is None:
-        return None
-    from gsbench.core.settings import parse_number
-
-    metric, _, value = text.rpartition("=")
-    try:
-        return {"metric": metric.strip() or "objective", "value": float(parse_number(value))}
-    except ValueError as error:
-        raise InputError(f"--target: {error}.") from None
-
-
 @dataclass(frozen=True)
 class Shared:
     out: Path
@@ -100,17 +80,3 @@ class Shared:
     report: bool
     dry_run: bool
     as_json: bool
-
-    @property
-    def overrides(self) -> list[str]:
-        return [*self.assignments, *([] if self.seeds is None else [f"seeds={self.seeds}"])]
-
-    def session(self) -> "Session":
-        from gsbench.cli.progress import ProgressBar
-        from gsbench.engine.machine import keep_freed_memory
-        from gsbench.engine.options import Options
-        from gsbench.engine.session import Session
-
-        keep_freed_memory()
-        same = {name: value for name, value in vars(self).items() if name in Options.__dataclass_fields__}
-        return Session(Options(**same, whole_curves=self.as_json or self.report), ProgressBar())

@@ -24,23 +24,9 @@ from gsbench.cli.options import Shared, shared_options
 @shared_options
 def probe(recipe: str, optimizer: str | None, batch_size: int | None, points: int | None, **options: Any) -> None:
     """Measure a problem's smoothness and noise, and suggest settings."""
-    from gsbench.cli import dry_run, output
-    from gsbench.planning.plan import load_plan
-    from gsbench.studies import probe as study
+    from gsbench.api.commands import ProbeCommand, assignments
+    from gsbench.cli.execute import execute
 
     shared = Shared(**options)
-    with output.working(shared):
-        session = shared.session()
-        plan = load_plan(recipe, shared.overrides, also=[optimizer] if optimizer else [])
-    if shared.dry_run:
-        dry_run.describe([plan], session, "probe", shared.as_json)
-        return
-    with output.working(shared):
-        results, suggested = study.probe(plan, session, optimizer, batch_size, points)
-    failed = output.show(results, shared, session, recipe=suggested and str(suggested))
-    if not shared.report:
-        output.write_files(shared.out, results, [], ["png"])
-    if suggested:
-        output.say(f"The suggested settings, ready to run: {suggested}")
-    if failed:
-        raise click.exceptions.Exit(1)
+    changes = assignments(shared.assignments, seeds=shared.seeds)
+    execute([ProbeCommand([recipe], changes, optimizer, batch_size, points)], shared)

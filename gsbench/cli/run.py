@@ -15,36 +15,10 @@ def run(recipes: tuple[str, ...], **options: Any) -> None:
 
     RECIPE is a YAML file, a folder of them, or a shipped name such as `phase`.
     """
-    from gsbench.cli import dry_run, output
-    from gsbench.planning.plan import load_plan
+    from gsbench.api.commands import RunCommand, assignments
+    from gsbench.cli.execute import execute
     from gsbench.recipe.catalog import find_recipes
-    from gsbench.results.collection import Results
-    from gsbench.studies.expectations import judge
-    from gsbench.studies.run import check_runnable, run_plan
 
     shared = Shared(**options)
-    paths = [path for reference in recipes for path in find_recipes(reference)]
-    with output.working(shared):
-        session = shared.session()
-        plans = [load_plan(path, shared.overrides) for path in paths]
-        for plan in plans:
-            check_runnable(plan)
-    if shared.dry_run:
-        dry_run.describe(plans, session, "run", shared.as_json)
-        return
-    # Several recipes still print one JSON document.
-    merge = shared.as_json and len(plans) > 1
-    everything, failed = Results(), False
-    for plan in plans:
-        session.computed = 0
-        with output.working(shared):
-            results = run_plan(plan, session)
-        everything.runs += results.runs if merge else []
-        failed |= output.show(results, shared, session, quiet=merge)
-        for holds, sentence in judge(plan, results):
-            output.say(f"{'Met' if holds else 'MISSED'}: {sentence}")
-            failed |= not holds
-    if merge:
-        output.print_json(everything)
-    if failed:
-        raise click.exceptions.Exit(1)
+    changes = assignments(shared.assignments, seeds=shared.seeds)
+    execute([RunCommand([path], changes) for reference in recipes for path in find_recipes(reference)], shared)

@@ -3,6 +3,7 @@
 import re
 
 UNITS = ("samples", "gradients", "steps", "epochs", "seconds")
+FORMATS = ("markdown", "latex", "csv", "png", "pdf", "svg", "html")
 
 
 def spelling(name: str) -> str:

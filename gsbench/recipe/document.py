@@ -46,6 +46,16 @@ class Block(dict[str, Any]):
         return rest
 
 
+def import_path(cls: type) -> str:
+    """A class by name, so that workers can import it and its code is part of each run's identity."""
+    if cls.__module__ == "__main__" or "." in cls.__qualname__:
+        raise InputError(
+            f"{cls.__name__} must be at the top level of a file of its own, so that workers can load it. "
+            f"Move it to one (in a notebook, with %%writefile mine.py), and pass './mine.py:{cls.__name__}'."
+        )
+    return f"{cls.__module__}.{cls.__name__}"
+
+
 def from_python(value: Any, origin: Origin) -> Any:
     if isinstance(value, Mapping):
         block = Block(origin)
@@ -54,6 +64,8 @@ def from_python(value: Any, origin: Origin) -> Any:
         return block
     if isinstance(value, list | tuple | range):
         return [from_python(item, origin) for item in value]
+    if isinstance(value, type):
+        return import_path(value)
     return str(value) if isinstance(value, Path) else value
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("gsbench")
 
 
-@dataclass
+@dataclass(repr=False)
 class Results:
     runs: list[Run] = field(default_factory=list)
     experiments: list[Manifest] = field(default_factory=list)

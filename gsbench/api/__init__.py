@@ -1,0 +1,1 @@
+"""gsbench from Python. The command line is a thin layer over this."""

@@ -1,0 +1,107 @@
+"""What is done with stored results: reports, and comparisons that run nothing. None of it imports torch."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from gsbench.analysis.groups import sections_of
+from gsbench.api.results import Results, load
+from gsbench.core.errors import InputError, suggest
+from gsbench.core.names import FORMATS, UNITS
+from gsbench.core.settings import parse_number
+from gsbench.results.collection import load_latest
+from gsbench.results.record import cost_column
+from gsbench.studies.stored import pairable
+
+Paths = str | Path | Sequence[str | Path]
+
+
+def listed(value: Any) -> list[Any]:
+    """One value stands for a list of it, and None for an empty one."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+def require_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name}: '{value}' is unknown. {suggest(value, choices)}")
+
+
+def parse_target(target: str | float | None) -> dict[str, Any] | None:
+    """Read `20` or `grad_norm=1e-2`."""
+    if target is None:
+        return None
+    metric, _, value = str(target).rpartition("=")
+    try:
+        return {"metric": metric.strip() or "objective", "value": float(parse_number(value))}
+    except ValueError as error:
+        raise InputError(f"--target: {error}.") from None
+
+
+def compare_stored(names: Sequence[str], paths: Paths, cost: str, target: str | float | None) -> Results:
+    sections = pairable(load(*listed(paths)), names, cost, parse_target(target))
+    results = Results([run for section in sections for group in section.groups for run in group.runs])
+    results.sections = sections
+    return results
+
+
+def opened(paths: Paths | None, out: Path, columns: Collection[str] | None = None) -> Results:
+    """What the paths hold, or without any the latest experiment in `out`."""
+    if paths:
+        return load(*listed(paths), columns=columns)
+    latest = load_latest(out, columns)
+    return Results(latest.runs, latest.experiments)
+
+
+def viewed(results: Results, cost: str | None, target: str | float | None) -> Results:
+    """The same runs, measured in another unit or against another target."""
+    if cost is None and target is None:
+        return results
+    goal, view = parse_target(target), Results(results.runs, results.experiments)
+    view.sections = sections_of(results.runs, cost, goal)
+    for section in (section for section in view.sections if section.columns):
+        if cost and cost_column(cost) not in section.columns:
+            raise InputError(f"{section.title}: these runs did not record {cost}. Run them with `timed: true`.")
+        if goal and section.target is None:
+            raise InputError(
+                f"--target: {section.title} has no '{goal['metric']}'. {suggest(goal['metric'], section.metrics)}"
+            )
+    return view
+
+
+def report(
+    results: Results | Paths | None = None,
+    *,
+    to: str | Path | None = None,
+    formats: str | Sequence[str] = FORMATS,
+    metrics: str | Sequence[str] = (),
+    cost: str | None = None,
+    target: str | float | None = None,
+    out: str | Path = "results",
+) -> Path:
+    """Write tables, figures and a page, as `gsbench report` does.
+
+    Args:
+        results: What another function returned, or results folders and files. The default is the latest
+            experiment in `out`.
+        to: The folder to write. The default is one under `out`/reports.
+        formats: Any of markdown, latex, csv, png, pdf, svg and html.
+        metrics: Show only these metrics.
+        cost: The unit of cost: samples, gradients, steps, epochs or seconds. The default is the budget's.
+        target: Another target, as in `20` or `"grad_norm=1e-2"`.
+        out: The results folder.
+
+    Returns:
+        The folder that holds the report.
+    """
+    from gsbench.reporting.files import report_folder, write_report
+
+    for name in listed(formats):
+        require_choice("formats", name, FORMATS)
+    if cost is not None:
+        require_choice("cost", cost, UNITS)
+    shown = viewed(results if isinstance(results, Results) else opened(results, Path(out)), cost, target)
+    folder = Path(to) if to else report_folder(Path(out), shown)
+    write_report(folder, shown, shown.parts(), listed(formats), listed(metrics))
+    return folder

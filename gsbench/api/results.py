@@ -1,0 +1,113 @@
+"""Results as Python users get them: with verdicts, data frames and a short display."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gsbench.analysis.groups import Section, sections_of
+from gsbench.reporting.document import Part, compose
+from gsbench.reporting.tables import summary_records
+from gsbench.results import collection
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_IN_A_NOTEBOOK = 20
+_HEADLINES_IN_A_REPR = 4
+
+
+def _frame(records: Iterable[dict[str, Any]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.json_normalize(list(records), sep="_")
+
+
+@dataclass(repr=False, eq=False)
+class Results(collection.Results):
+    """What `run`, `sweep`, `compare`, `probe` and `load` return.
+
+    Attributes:
+        runs: One record for each setting and seed, with its curve.
+        experiments: What each command ran and found.
+        recipe: The recipe that a sweep or a probe wrote, ready to run.
+        failures: Each distinct error that a run or a tuning trial met.
+        expectations: For each bound under `expect`, whether it holds and a sentence that says so.
+    """
+
+    recipe: Path | None = None
+    failures: list[str] = field(default_factory=list)
+    expectations: list[tuple[bool, str]] = field(default_factory=list)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        """The runs, sorted into the sets that can be compared."""
+        return sections_of(self.runs)
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing failed and every expectation holds. A diverged run is a result, not a failure."""
+        return not self.failures and all(holds for holds, _ in self.expectations)
+
+    def parts(self, paired: bool = True, most_rows: int | None = None) -> list[Part]:
+        """The tables, notes and headlines, as every output shows them."""
+        return compose(self.sections, self.experiments, paired, most_rows)
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        return self.parts(most_rows=_ROWS_IN_A_NOTEBOOK)
+
+    def summary(self) -> "pd.DataFrame":
+        """One row per setting: medians with their intervals, and how many runs reached the target or diverged."""
+        return _frame(record for part in self._parts if part.verdict for record in summary_records(part.verdict))
+
+    def verdicts(self) -> "pd.DataFrame":
+        """One row per pair of methods and problem, with the winner, its interval and the verdict as a sentence."""
+        return _frame(record for part in self._parts if part.verdict for record in part.verdict.as_json())
+
+    def trials(self) -> "pd.DataFrame":
+        """One row per tuning trial of a sweep or a comparison."""
+        return _frame(
+            {"recipe": tuning["recipe"], "label": tuning["label"]} | trial
+            for part in self._parts
+            for tuning in part.tuning
+            for trial in tuning["trials"]
+        )
+
+    def probe_points(self) -> "pd.DataFrame":
+        """One row per point that a probe measured."""
+        return _frame(
+            {"problem": part.probe.problem["name"]} | dict(zip(part.probe.points, values, strict=True))
+            for part in self._parts
+            if part.probe
+            for values in zip(*part.probe.points.values(), strict=True)
+        )
+
+    def __repr__(self) -> str:
+        headlines = [f"  {part.title}: {part.headline}" for part in self._parts if part.headline]
+        problems = len({run.context for run in self.runs})
+        counts = f"runs={len(self.runs)}, methods={len({run.label for run in self.runs})}, problems={problems}"
+        return "\n".join([f"<gsbench.Results {counts}>", *headlines[-_HEADLINES_IN_A_REPR:]])
+
+    def _repr_html_(self) -> str:
+        blocks = []
+        for part in self._parts:
+            blocks += [f"<p><b>{escape(part.headline)}</b></p>"] if part.headline else []
+            for table in part.tables:
+                blocks += [f"<p>{escape(table.title)}</p>", table.tabulated("unsafehtml", escape, "<b>%s</b>")]
+            blocks += [f"<p><small>{escape(note)}</small></p>" for note in part.notes]
+        # These classes keep a notebook from reading a label's dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
+
+
+def load(*paths: str | Path, columns: Collection[str] | None = None) -> Results:
+    """Read stored results. This does not import torch.
+
+    Args:
+        *paths: Results folders and files. The default is `results`.
+        columns: Keep only these metrics beside the costs and the objective, to save memory.
+    """
+    stored = collection.load(*paths, columns=columns)
+    return Results(stored.runs, stored.experiments)
