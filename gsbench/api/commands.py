@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gsbench.api.reports import parse_target
+from gsbench.api.reports import options, parse_target
 from gsbench.api.results import Results
+from gsbench.data.sources import DataFinder
 from gsbench.engine.session import Session
 from gsbench.planning.plan import Plan, RecipeSource, load_plan
 from gsbench.results.record import Run
 from gsbench.studies.expectations import judge
+from gsbench.studies.packing import Packer
 from gsbench.studies.run import check_runnable, run_plan
 
 log = logging.getLogger("gsbench")
@@ -58,8 +60,28 @@ class Command(ABC):
     @abstractmethod
     def _study(self, session: Session) -> Results: ...
 
+    @abstractmethod
+    def _arguments(self, recipes: Sequence[str]) -> list[str]:
+        """The command line that does the same, given files that hold the plans."""
+
+    def _labels_for(self, name: str) -> list[str]:
+        """A plug-in's path changes when it is packed, and its label does not."""
+        if ".py:" not in name:
+            return [name]
+        return list(dict.fromkeys(label for plan in self.plans for label in plan.labels(name)))
+
+    def _keep_for_reproduction(self, results: Results, session: Session) -> None:
+        packer = Packer(DataFinder(session.options.data_dir, offline=True))
+        packer.packed.arguments = self._arguments([packer.add_recipe(plan) for plan in self.plans])
+        if results.recipe:
+            packer.add_found(f"{self.plans[0].name}-settings", load_plan(results.recipe))
+        for manifest in results.experiments:
+            manifest.reproduction = packer.packed
+            session.store.save(manifest)
+
     def perform(self, session: Session) -> Results:
         results = self._study(session)
+        self._keep_for_reproduction(results, session)
         members = {run.id for run in results.runs}  # Finding a target runs these ahead of their experiment.
         trials = (run for run in session.failed_trials if run.id not in members)
         results.failures = [*_failures(trials, "trial runs"), *_failures(results.runs, "runs")]
@@ -73,6 +95,9 @@ class RunCommand(Command):
     def check(self) -> None:
         check_runnable(self.plans[0])
 
+    def _arguments(self, recipes: Sequence[str]) -> list[str]:
+        return ["run", *recipes]
+
     def _study(self, session: Session) -> Results:
         (plan,) = self.plans
         found = run_plan(plan, session)
@@ -81,11 +106,14 @@ class RunCommand(Command):
 
 @dataclass
 class SweepCommand(Command):
+    def _arguments(self, recipes: Sequence[str]) -> list[str]:
+        return ["sweep", *recipes]
+
     def _study(self, session: Session) -> Results:
         from gsbench.studies.sweep import sweep
 
         found, winners = sweep(self.plans[0], session)
-        return Results(found.runs, found.experiments, winners)
+        return Results(found.runs, found.experiments, recipe=winners)
 
 
 @dataclass
@@ -96,6 +124,14 @@ class CompareCommand(Command):
 
     def _plan(self, recipe: RecipeSource) -> Plan:
         return load_plan(recipe, self.overrides, also=self.names)
+
+    def _arguments(self, recipes: Sequence[str]) -> list[str]:
+        names = [label for name in self.names for label in self._labels_for(name)]
+        flags = [word for recipe in recipes for word in ("--recipe", recipe)] + options(cost=self.cost)
+        flags += [] if self.tune else ["--no-tune"]
+        if any(name.startswith("-") for name in names):
+            return ["compare", *flags, "--", *names]
+        return ["compare", *names, *flags]
 
     def _study(self, session: Session) -> Results:
         from gsbench.studies.compare import compare
@@ -113,8 +149,12 @@ class ProbeCommand(Command):
     def _plan(self, recipe: RecipeSource) -> Plan:
         return load_plan(recipe, self.overrides, also=[self.optimizer] if self.optimizer else [])
 
+    def _arguments(self, recipes: Sequence[str]) -> list[str]:
+        followed = self.optimizer and self._labels_for(self.optimizer)[0]
+        return ["probe", *recipes, *options(optimizer=followed, batch_size=self.batch_size, points=self.points)]
+
     def _study(self, session: Session) -> Results:
         from gsbench.studies.probe import probe
 
         found, suggested = probe(self.plans[0], session, self.optimizer, self.batch_size, self.points)
-        return Results(found.runs, found.experiments, suggested)
+        return Results(found.runs, found.experiments, recipe=suggested)

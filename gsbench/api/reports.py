@@ -9,7 +9,7 @@ from gsbench.api.results import Results, load
 from gsbench.core.errors import InputError, suggest
 from gsbench.core.names import FORMATS, UNITS
 from gsbench.core.settings import parse_number
-from gsbench.results.collection import load_latest
+from gsbench.results.collection import View, load_latest
 from gsbench.results.record import cost_column
 from gsbench.studies.stored import pairable
 
@@ -28,6 +28,11 @@ def require_choice(name: str, value: str, choices: Sequence[str]) -> None:
         raise InputError(f"{name}: '{value}' is unknown. {suggest(value, choices)}")
 
 
+def options(**values: Any) -> list[str]:
+    """Keyword arguments as the command line takes them."""
+    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value is not None]
+
+
 def parse_target(target: str | float | None) -> dict[str, Any] | None:
     """Read `20` or `grad_norm=1e-2`."""
     if target is None:
@@ -40,8 +45,12 @@ def parse_target(target: str | float | None) -> dict[str, Any] | None:
 
 
 def compare_stored(names: Sequence[str], paths: Paths, cost: str, target: str | float | None) -> Results:
-    sections = pairable(load(*listed(paths)), names, cost, parse_target(target))
-    results = Results([run for section in sections for group in section.groups for run in group.runs])
+    stored = load(*listed(paths))
+    sections = pairable(stored, names, cost, parse_target(target))
+    runs = [run for section in sections for group in section.groups for run in group.runs]
+    ids = {run.id for run in runs}
+    sources = [item for item in stored.experiments if any(ids.intersection(member.ids) for member in item.members)]
+    results = Results(runs, view=View(["compare", *options(cost=cost, target=target), "--", *names], sources))
     results.sections = sections
     return results
 
@@ -58,7 +67,11 @@ def viewed(results: Results, cost: str | None, target: str | float | None) -> Re
     """The same runs, measured in another unit or against another target."""
     if cost is None and target is None:
         return results
-    goal, view = parse_target(target), Results(results.runs, results.experiments)
+    goal, changes = parse_target(target), options(cost=cost, target=target)
+    earlier = results.view or View(["report", "--format=terminal"], results.experiments)
+    end = earlier.arguments.index("--") if "--" in earlier.arguments else len(earlier.arguments)
+    arguments = [*earlier.arguments[:end], *changes, *earlier.arguments[end:]]
+    view = Results(results.runs, results.experiments, View(arguments, earlier.experiments))
     view.sections = sections_of(results.runs, cost, goal)
     for section in (section for section in view.sections if section.columns):
         if cost and cost_column(cost) not in section.columns:
@@ -96,6 +109,7 @@ def report(
         The folder that holds the report.
     """
     from gsbench.reporting.files import report_folder, write_report
+    from gsbench.reporting.reproduction import write_reproduction
 
     for name in listed(formats):
         require_choice("formats", name, FORMATS)
@@ -104,4 +118,5 @@ def report(
     shown = viewed(results if isinstance(results, Results) else opened(results, Path(out)), cost, target)
     folder = Path(to) if to else report_folder(Path(out), shown)
     write_report(folder, shown, shown.parts(), listed(formats), listed(metrics))
+    write_reproduction(folder, shown)
     return folder

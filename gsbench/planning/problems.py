@@ -46,20 +46,28 @@ def check_problem(recipe: Block) -> None:
     require_memory(12 * problem.generated_values, f"{block.origin.place}: a problem of this size")
 
 
+def data_references(recipe: Block) -> dict[str, tuple[str, Path]]:
+    """Each setting that names data: what it says, and the folder that this is relative to."""
+    block = _problem_block(recipe)
+    cls = resolve_block("problems", block, "problem")[1]
+    values = _values(cls, block)
+    params = validated(cls, values, block, "problem").resolved()
+    paths = {key: value for key, value in params.items() if isinstance(value, Path)}
+    return {key: (str(values.get(key, path)), block.origin_of(key).folder) for key, path in paths.items()}
+
+
 def specify_problem(recipe: Block, finder: DataFinder) -> ProblemSpec:
     block = _problem_block(recipe)
     component, cls = resolve_block("problems", block, "problem")
-    values = _values(cls, block)
-    params = validated(cls, values, block, "problem").resolved()
+    params = validated(cls, _values(cls, block), block, "problem").resolved()
     hashes = {}
-    for key, value in params.items():
-        if isinstance(value, Path):
-            try:
-                params[key] = finder.find(str(values.get(key, value)), block.origin_of(key).folder)
-                hashes[key] = digest_path(params[key])
-            except (InputError, OSError) as error:
-                kind = type(error) if isinstance(error, InputError) else InputError
-                raise kind(str(complaint(block, key, "problem", str(error)))) from None
+    for key, (reference, folder) in data_references(recipe).items():
+        try:
+            params[key] = finder.find(reference, folder)
+            hashes[key] = digest_path(params[key])
+        except (InputError, OSError) as error:
+            kind = type(error) if isinstance(error, InputError) else InputError
+            raise kind(str(complaint(block, key, "problem", str(error)))) from None
     return ProblemSpec(component, params, hashes)
 
 

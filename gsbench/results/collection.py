@@ -21,10 +21,20 @@ if TYPE_CHECKING:
 log = logging.getLogger("gsbench")
 
 
+@dataclass(frozen=True)
+class View:
+    """A second look at stored experiments: under another target, say, or between two of their methods."""
+
+    arguments: list[str]
+    """Of gsbench, without the results folder."""
+    experiments: list[Manifest]
+
+
 @dataclass(repr=False)
 class Results:
     runs: list[Run] = field(default_factory=list)
     experiments: list[Manifest] = field(default_factory=list)
+    view: View | None = None
 
     def describe(self) -> list[dict[str, Any]]:
         """Each run's problem, label, settings and seed, as one flat mapping."""

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from gsbench.results.probe import ProbeFindings
+from gsbench.results.reproduction import Reproduction
 from gsbench.results.shapes import Target
 
 _FileName = Annotated[str, Field(pattern=r"^[^\x00]+$")]
@@ -41,4 +42,5 @@ class Manifest:
     """The files that do, once the experiment is complete."""
     notes: list[str] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
+    reproduction: Reproduction | None = None
     updated: str = ""
