@@ -12,6 +12,7 @@ from gsbench.engine.training import Training
 from gsbench.loading.registry import resolve
 from gsbench.recipe.built_in import BUILT_IN
 from gsbench.results.record import Run
+from gsbench.results.target import Target
 
 ROOT = Path(__file__).parents[1]
 DOUBLE = Placement(dtype=torch.float64)
@@ -89,7 +90,7 @@ def made_run(label, seed, objective, status="ok", target=1.0, **more):
     cost = 10.0 * np.arange(len(objective))
     curve = {"step": cost / 10, "samples": cost, "gradients": cost, "objective": np.array(objective, float)}
     fields = {"problem": {"name": "toy"}, "optimizer": {"name": label}} | more
-    goal = target and {"metric": "objective", "value": target}
+    goal = target and Target("objective", target)
     return Run(label=label, seed=seed, status=status, curve=curve, target=goal, **fields)
 
 

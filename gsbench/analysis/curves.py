@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gsbench.analysis.groups import higher_is_better
+from gsbench.analysis.groups import AREA, higher_is_better
 from gsbench.results.record import Run, cost_column
+from gsbench.results.target import Target
 
 
 def badness(values: Any, metric: str) -> Any:
@@ -15,14 +16,33 @@ def badness(values: Any, metric: str) -> Any:
     return -values if higher_is_better(metric) else values
 
 
-def cost_to_target(run: Run, target: dict[str, Any], unit: str) -> float:
-    """The cost at the first evaluation that meets the target. Infinite if none does or the run diverged."""
-    if run.status != "ok":
-        return math.inf
-    metric = target["metric"]
-    met = badness(run.curve[metric], metric) <= badness(target["value"], metric)
+def _arrival(run: Run, target: Target) -> int | None:
+    met = badness(run.curve[target.metric], target.metric) <= badness(target.value, target.metric)
     first = int(met.argmax())
-    return float(run.curve[cost_column(unit)][first]) if met[first] else math.inf
+    return first if met[first] else None
+
+
+def cost_to_target(run: Run, target: Target, unit: str) -> float:
+    """The cost at the first evaluation that meets the target. Infinite if none does or the run diverged."""
+    first = _arrival(run, target) if run.status == "ok" else None
+    return math.inf if first is None else float(run.curve[cost_column(unit)][first])
+
+
+def cost_bounds(run: Run, target: Target | None, unit: str) -> tuple[float, float]:
+    """The least and the most that the run can have needed: it arrived somewhere between two evaluations."""
+    if run.status != "ok":
+        return math.inf, math.inf
+    costs, steps = run.curve[cost_column(unit)], run.curve["step"]
+    first = _arrival(run, target) if target else None
+    if first is None:
+        return float(costs[-1]), math.inf
+    exact = first == 0 or steps[first] - steps[first - 1] <= 1
+    return float(costs[first if exact else first - 1]), float(costs[first])
+
+
+def start_badness(run: Run, measure: str) -> float:
+    metric = "objective" if measure == AREA else measure
+    return float(badness(run.curve[metric][0], metric))
 
 
 def final_badness(run: Run, metric: str = "objective") -> float:
@@ -40,6 +60,11 @@ def mean_objective(run: Run, unit: str) -> float:
         return math.inf
     cost = run.curve[cost_column(unit)]
     return float(np.trapezoid(run.curve["objective"], cost) / cost[-1])
+
+
+def value_of(run: Run, measure: str, unit: str) -> float:
+    """The final badness of a metric, or the mean objective for `AREA`."""
+    return mean_objective(run, unit) if measure == AREA else final_badness(run, measure)
 
 
 def quantile(ordered: np.ndarray, share: float) -> np.ndarray:

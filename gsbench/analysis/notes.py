@@ -6,13 +6,9 @@ from collections.abc import Iterator
 from gsbench.analysis.curves import cost_to_target
 from gsbench.analysis.summary import Row
 from gsbench.analysis.verdict import Verdict
-from gsbench.analysis.wording import number
+from gsbench.analysis.wording import listed, number
 
 _PLAIN_CLIPPERS = {"clip_sgd", "clip_gd", "ian_sgd", "lagged_sgd"}
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _clipping(rows: list[Row]) -> Iterator[str]:
@@ -28,11 +24,12 @@ def _clipping(rows: list[Row]) -> Iterator[str]:
             found[f"always fired, so this is {'normalized SGD' if is_plain else 'the normalized method'}"].append(
                 row.group.name
             )
-    return (f"{_listed(names)}: clipping {what}." for what, names in found.items())
+    return (f"{listed(names, 4)}: clipping {what}." for what, names in found.items())
 
 
 def rate_of(row: Row) -> float | None:
-    rate = row.group.optimizer.get("normalized_lr", row.group.optimizer.get("lr"))
+    """None for a tuned method, which has a rate in each study."""
+    rate = row.group.settings.get("normalized_lr", row.group.settings.get("lr"))
     return float(rate) if isinstance(rate, float | int) else None
 
 
@@ -51,24 +48,26 @@ def _within_labels(rows: list[Row]) -> Iterator[str]:
             yield f"{label}: the best rate, {number(best)}, is the {side} tried, on the grid's edge. Extend the grid."
 
 
-def notes_on(verdict: Verdict) -> list[str]:
-    rows, target = verdict.rows, verdict.section.target
-    lost = [f"{row.group.name} on {row.diverged} of {row.runs} seeds" for row in rows if row.diverged]
-    notes = [f"Diverged: {_listed(lost)}. Those runs count as the worst in every median."] * bool(lost)
-    notes += [*_clipping(rows), *_within_labels(rows)]
-    fewest = min(row.runs for row in rows)
+def _evidence(rows: list[Row]) -> Iterator[str]:
+    fewest, studies = min(row.runs for row in rows), {run.study for row in rows for run in row.group.runs}
     if fewest == 1:
-        notes.append("One seed only: a difference here may be luck.")
+        yield "One seed only: a difference here may be luck."
     elif fewest < 6:
-        notes.append(f"With {fewest} seeds the brackets are the runs' range, which is less than a 95% interval.")
+        yield f"With {fewest} seeds the brackets are the runs' range in each method's row, which is under 95%."
+    if rows[0].group.runs[0].protocol == "tuned" and len(studies) == 1 and len(rows) > 1:
+        yield "Each method was tuned once, so the intervals leave out the luck of tuning."
+    if len({(row.group.label, rate_of(row)) for row in rows}) > len({row.group.label for row in rows}):
+        yield "The best of a grid, chosen on these seeds, looks better than it is; `gsbench sweep` avoids that."
+
+
+def notes_on(verdict: Verdict) -> list[str]:
+    """Sentences about divergence, clipping, the edges of grids, the number of seeds and the target."""
+    rows, target, notes = verdict.rows, verdict.section.target, []
+    if lost := [f"{row.group.name} on {row.diverged} of {row.runs} seeds" for row in rows if row.diverged]:
+        notes.append(f"Diverged: {listed(lost, 4)}. Those runs count as the worst in every median.")
+    notes += [*_clipping(rows), *_within_labels(rows), *_evidence(rows)]
     if met := {
         run.seed for row in rows for run in row.group.runs if target and not cost_to_target(run, target, "steps")
     }:
         notes.append(f"The start already meets the target on {len(met)} of the seeds, so those are ties.")
-    if target and target.get("derived"):
-        notes.append(
-            "No target was given: this is the tightest level that each working method reaches on 3/4 of seeds."
-        )
-    if len({(row.group.label, rate_of(row)) for row in rows}) > len({row.group.label for row in rows}):
-        notes.append("The best of a grid, chosen on these seeds, looks better than it is; `gsbench sweep` avoids that.")
     return notes

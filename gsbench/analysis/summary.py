@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from gsbench.analysis.curves import cost_to_target, final_badness
+from gsbench.analysis.curves import cost_to_target, value_of
 from gsbench.analysis.groups import Group, Section
 from gsbench.analysis.intervals import Estimate, median_estimate
 
@@ -16,27 +16,30 @@ class Row:
     diverged: int
     failed: int
     cost: Estimate | None
-    final: Estimate
+    values: dict[str, Estimate]
+    """For the objective and each of `Section.measures`, with the sign turned so that lower is better."""
+    standing: tuple[float, ...]
+    """Sorts the best first, by the medians of the section's criterion. `Verdict.ranked` also heeds the tests."""
 
     @property
-    def standing(self) -> tuple[float, ...]:
-        """Sorts the best first. A median whose interval has no upper end ranks below any that has."""
-        cost = self.cost.rank if self.cost else ()
-        return *cost, -self.reached / self.runs, *self.final.rank, (self.diverged + self.failed) / self.runs
+    def final(self) -> Estimate:
+        """The final objective."""
+        return self.values["objective"]
 
 
 def summarize(group: Group, section: Section) -> Row:
+    """A group's medians and counts. A run that diverged or failed counts as the worst."""
     costs = [cost_to_target(run, section.target, section.unit) for run in group.runs] if section.target else []
+    cost, reached = median_estimate(costs) if costs else None, sum(map(math.isfinite, costs))
+    values = {
+        measure: median_estimate([value_of(run, measure, section.unit) for run in group.runs])
+        for measure in dict.fromkeys((*section.measures, "objective"))
+    }
     statuses = [run.status for run in group.runs]
-    return Row(
-        group,
-        runs=len(statuses),
-        reached=sum(map(math.isfinite, costs)),
-        diverged=statuses.count("diverged"),
-        failed=statuses.count("failed"),
-        cost=median_estimate(costs) if costs else None,
-        final=median_estimate([final_badness(run) for run in group.runs]),
-    )
+    runs, diverged, failed = len(statuses), statuses.count("diverged"), statuses.count("failed")
+    by_cost = (cost.median, -reached / runs) if cost and section.criterion == "cost" else ()
+    standing = *by_cost, values[section.measures[0]].median, (diverged + failed) / runs
+    return Row(group, runs, reached, diverged, failed, cost, values, standing)
 
 
 def leading(rows: list[Row], most: int) -> list[Row]:

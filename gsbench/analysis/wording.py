@@ -24,6 +24,23 @@ def setting_text(value: Any, digits: int = 4) -> str:
     return "none" if value is None else str(value)
 
 
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """As in "batch_size 64, beta 1". It leaves out a record's name and code, and the default random streams."""
+    shown = {key: value for key, value in settings.items() if key not in ("name", "code")}
+    return ", ".join(f"{key} {setting_text(value)}" for key, value in shown.items() if (key, value) != ("replica", 0))
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    """As in "a, b and c", or "a, b and 3 more"."""
+    shown = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else list(names)
+    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def measure_title(measure: str) -> str:
+    """The name of a metric's final value, or of the area under the objective."""
+    return "mean objective" if measure == "area" else printable(f"final {measure}")
+
+
 def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 

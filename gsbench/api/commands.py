@@ -25,7 +25,7 @@ def assignments(overrides: Sequence[str], target: str | float | None = None, **v
     """`--set` lines, with the options that are short for one. `search_trials` stands for `search.trials`."""
     lines = [*overrides, *(f"{key.replace('_', '.')}={value}" for key, value in values.items() if value is not None)]
     if goal := parse_target(target):
-        lines.append(f"target={{metric: {goal['metric']}, value: {goal['value']}}}")
+        lines.append(f"target={{metric: {goal.metric}, value: {goal.value}}}")
     return lines
 
 

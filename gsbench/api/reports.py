@@ -1,6 +1,7 @@
 """What is done with stored results: reports, and comparisons that run nothing. None of it imports torch."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from gsbench.core.errors import InputError, suggest
 from gsbench.core.names import FORMATS, UNITS
 from gsbench.core.settings import parse_number
 from gsbench.results.collection import View, load_latest
-from gsbench.results.record import cost_column
+from gsbench.results.record import COSTS, cost_column
+from gsbench.results.target import Target
 from gsbench.studies.stored import pairable
 
 Paths = str | Path | Sequence[str | Path]
@@ -33,13 +35,13 @@ def options(**values: Any) -> list[str]:
     return [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value is not None]
 
 
-def parse_target(target: str | float | None) -> dict[str, Any] | None:
+def parse_target(target: str | float | None) -> Target | None:
     """Read `20` or `grad_norm=1e-2`."""
     if target is None:
         return None
     metric, _, value = str(target).rpartition("=")
     try:
-        return {"metric": metric.strip() or "objective", "value": float(parse_number(value))}
+        return Target(metric.strip() or "objective", float(parse_number(value)))
     except ValueError as error:
         raise InputError(f"--target: {error}.") from None
 
@@ -78,8 +80,20 @@ def viewed(results: Results, cost: str | None, target: str | float | None) -> Re
             raise InputError(f"{section.title}: these runs did not record {cost}. Run them with `timed: true`.")
         if goal and section.target is None:
             raise InputError(
-                f"--target: {section.title} has no '{goal['metric']}'. {suggest(goal['metric'], section.metrics)}"
+                f"--target: {section.title} has no '{goal.metric}'. {suggest(goal.metric, section.metrics)}"
             )
+    return view
+
+
+def by_metrics(results: Results, metrics: Sequence[str]) -> Results:
+    """The same runs, with these metrics in the tables. The first is the one whose final values are compared."""
+    if not metrics:
+        return results
+    known = ["reached", *dict.fromkeys(name for run in results.runs for name in run.curve if name not in COSTS)]
+    for metric in (metric for metric in metrics if metric not in known):
+        raise InputError(f"--metric {metric}: these runs have no such curve. {suggest(metric, known)}")
+    view = replace(results)
+    view.sections = [replace(section, chosen=metrics) for section in results.sections]
     return view
 
 
@@ -116,6 +130,7 @@ def report(
     if cost is not None:
         require_choice("cost", cost, UNITS)
     shown = viewed(results if isinstance(results, Results) else opened(results, Path(out)), cost, target)
+    shown = by_metrics(shown, listed(metrics))
     folder = Path(to) if to else report_folder(Path(out), shown)
     write_report(folder, shown, shown.parts(), listed(formats), listed(metrics))
     write_reproduction(folder, shown)

@@ -1,13 +1,13 @@
 """Results as Python users get them: with verdicts, data frames and a short display."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gsbench.analysis.groups import Section, sections_of
+from gsbench.analysis.groups import Section, sections_of, tuned_name
 from gsbench.reporting.document import Part, compose
 from gsbench.reporting.tables import summary_records
 from gsbench.results import collection
@@ -70,10 +70,11 @@ class Results(collection.Results):
     def trials(self) -> "pd.DataFrame":
         """One row per tuning trial of a sweep or a comparison."""
         return _frame(
-            {"recipe": tuning["recipe"], "label": tuning["label"]} | trial
+            {"recipe": tuning.recipe, "label": tuned_name(tuning), "study": index} | asdict(trial)
             for part in self._parts
             for tuning in part.tuning
-            for trial in tuning["trials"]
+            for index, study in enumerate(tuning.studies)
+            for trial in study.trials
         )
 
     def probe_points(self) -> "pd.DataFrame":

@@ -18,7 +18,7 @@ from gsbench.core.names import FORMATS, UNITS
     help="Write only these; `terminal` writes no file. Default: all.",
 )
 @click.option("--cost", type=click.Choice(UNITS), help="The unit of cost in tables and figures. Default: the budget's.")
-@click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Draw only these curves. Default: all.")
+@click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Show only these in tables and figures.")
 @target_option
 @click.option(
     "--to",
@@ -43,14 +43,14 @@ def report(
 
     With no argument it shows the latest experiment; a folder stands for every experiment in it.
     """
-    from gsbench.api.reports import opened, parse_target, viewed
+    from gsbench.api.reports import by_metrics, opened, parse_target, viewed
     from gsbench.cli import output
 
     written = [name for name in formats or (() if as_json else FORMATS) if name != "terminal"]
     goal = parse_target(target)
     # Tables alone need few of the curves.
-    columns = None if written or as_json else [goal["metric"]] if goal else []
-    results = viewed(opened(paths, out, columns), cost, target)
+    columns = None if written or as_json or metrics else [goal.metric] if goal else []
+    results = by_metrics(viewed(opened(paths, out, columns), cost, target), metrics)
     output.print_results(results, as_json)
     if written:
         output.write_files(results, to=folder, formats=written, metrics=metrics, out=out)

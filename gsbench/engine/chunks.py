@@ -7,11 +7,12 @@ rounding depends on its company.
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from gsbench.core.digest import digest
 from gsbench.planning.plan import largest_batch
 from gsbench.planning.specs import OptimizerSpec, Task
+from gsbench.results.target import Target
 
 Item = TypeVar("Item")
 
@@ -33,7 +34,7 @@ class Chunk:
     seeds: Sequence[int]
     ids: Sequence[Sequence[str]]
     """By setting and seed."""
-    target: dict[str, Any] | None = None
+    target: Target | None = None
 
     @property
     def runs(self) -> int:

@@ -23,6 +23,7 @@ from gsbench.results.collection import Results, members_of
 from gsbench.results.manifest import Manifest, Member
 from gsbench.results.record import Run, decode_runs, parse_document
 from gsbench.results.store import Store
+from gsbench.results.target import Target
 
 
 class Interrupted(KeyboardInterrupt):
@@ -39,9 +40,12 @@ class Request:
     task: Task
     settings: Sequence[OptimizerSpec]
     seeds: Sequence[int]
-    target: dict[str, Any] | None = None
+    target: Target | None = None
     protocol: str = "recipe"
     tuning: str = ""
+    study: int = 0
+    held: dict[str, Any] | None = None
+    criterion: str = ""
 
     @cached_property
     def families(self) -> list[str]:
@@ -144,9 +148,8 @@ class Session:
         for request in requests:
             require_batches_fit(request.task, request.settings)
             rows = zip(request.settings, request.ids, strict=True)
-            manifest.members += [
-                Member(s.label, request.protocol, request.target, ids, request.tuning) for s, ids in rows
-            ]
+            origin = request.tuning, request.study, request.held, request.criterion
+            manifest.members += [Member(s.label, request.protocol, request.target, ids, *origin) for s, ids in rows]
             manifest.families = sorted({*manifest.families, *request.families})
             manifest.notes = list(dict.fromkeys([*manifest.notes, *request.task.shape.notes]))
 
@@ -156,7 +159,7 @@ class Session:
         self.store.save(manifest)
         try:
             for request in requests:
-                targeted = [request.target["metric"]] if request.target else []
+                targeted = [request.target.metric] if request.target else []
                 self.fill(request, found, None if self.options.whole_curves else targeted, manifest.name)
         except KeyboardInterrupt:
             raise Interrupted(results()) from None

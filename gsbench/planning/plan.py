@@ -23,6 +23,7 @@ from gsbench.recipe.document import Block, Origin, from_python, read_document
 from gsbench.recipe.messages import complaint, validated
 from gsbench.recipe.overlay import addressed, entries_of, extended, label_of, named_block, with_override
 from gsbench.recipe.schema import MOST_RUNS, Recipe
+from gsbench.results.target import Target
 
 RecipeSource = str | Path | Mapping[str, Any]
 
@@ -43,8 +44,8 @@ class Plan:
     entries: list[Entry]
 
     @property
-    def target(self) -> dict[str, Any] | None:
-        return self.recipe.target.model_dump() if self.recipe.target else None
+    def target(self) -> Target | None:
+        return Target(self.recipe.target.metric, self.recipe.target.value) if self.recipe.target else None
 
     def require_within_limit(self, runs: int) -> None:
         if runs > MOST_RUNS:

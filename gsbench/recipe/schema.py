@@ -35,7 +35,7 @@ class Budget(Settings):
         return amount
 
 
-class Target(Settings):
+class GivenTarget(Settings):
     metric: str = "objective"
     value: float
 
@@ -96,7 +96,7 @@ class Recipe(Settings):
     optimizers: Any = None
     evaluations: Annotated[int, Field(ge=1, le=100_000)] = 100
     metrics: tuple[str, ...] | None = None
-    target: Target | None = None
+    target: GivenTarget | None = None
     seeds: tuple[Seed, ...] = tuple(range(10))
     dtype: Literal["float32", "float64"] = "float32"
     precision: Literal["full", "tf32", "bfloat16"] = "full"

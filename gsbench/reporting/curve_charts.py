@@ -64,8 +64,8 @@ def curve_chart(section: Section, rows: Sequence[Row], metric: str, unit: str, p
     offset = optimum or 0.0
     if optimum is not None:
         chart.y_label = "objective − optimum"
-    if section.target and section.target["metric"] == metric:
-        chart.level = section.target["value"] - offset
+    if section.target and section.target.metric == metric:
+        chart.level = section.target.value - offset
     values = np.append(_axis_values(rows, metric, unit) - offset, [] if chart.level is None else chart.level)
     if not len(values):
         return None

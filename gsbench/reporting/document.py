@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from gsbench.analysis.groups import PROTOCOLS, Section
 from gsbench.analysis.notes import notes_on
 from gsbench.analysis.summary import leading
 from gsbench.analysis.verdict import Verdict, overall_ranking
 from gsbench.analysis.wording import printable
+from gsbench.reporting.pair_tables import comparison_tables
 from gsbench.reporting.probe_summary import probe_headline, probe_notes, probe_tables
 from gsbench.reporting.table import Table
-from gsbench.reporting.tables import comparison_tables, ranking_table, summary_table, tuning_notes, tuning_table
+from gsbench.reporting.tables import ranking_table, shown_order, summary_table
+from gsbench.reporting.tuning_summary import tuning_notes, tuning_table
 from gsbench.results.manifest import Manifest
 from gsbench.results.probe import ProbeFindings
+from gsbench.results.tuning import Tuning
 
 
 @dataclass
@@ -24,7 +26,7 @@ class Part:
     notes: list[str] = field(default_factory=list)
     headline: str | None = None
     verdict: Verdict | None = None
-    tuning: Sequence[dict[str, Any]] = ()
+    tuning: Sequence[Tuning] = ()
     probe: ProbeFindings | None = None
 
 
@@ -32,9 +34,9 @@ def _findings(experiment: Manifest) -> list[Part]:
     parts = []
     by_recipe = defaultdict(list)
     for item in experiment.findings.tuning:
-        by_recipe[item["recipe"]].append(item)
+        by_recipe[item.recipe].append(item)
     for items in by_recipe.values():
-        parts.append(Part(f"{items[0]['problem']}, tuning", [tuning_table(items)], tuning_notes(items), tuning=items))
+        parts.append(Part(f"{items[0].problem}, tuning", [tuning_table(items)], tuning_notes(items), tuning=items))
     if found := experiment.findings.probe:
         title = f"{found.problem['name']}, probe"
         parts.append(Part(title, probe_tables(found), probe_notes(found), probe_headline(found), probe=found))
@@ -42,13 +44,15 @@ def _findings(experiment: Manifest) -> list[Part]:
 
 
 def _results(verdict: Verdict, paired: bool, most_rows: int | None) -> Part:
-    rows = leading(verdict.rows, most_rows or len(verdict.rows))
+    rows = leading(shown_order(verdict), most_rows or len(verdict.rows))
     tables, notes = [summary_table(verdict, rows)], notes_on(verdict)
     if len(rows) < len(verdict.rows):
         notes.append(f"The best {len(rows)} of {len(verdict.rows)} settings are shown; `gsbench report` writes all.")
     if paired:
         few = len(verdict.comparisons) <= 6
-        tables += comparison_tables(verdict.comparisons if few else verdict.against_leader, verdict.section.unit)
+        tables += comparison_tables(verdict.comparisons if few else verdict.against_leader, verdict.section)
+        if verdict.comparisons and verdict.section.given_target is None:
+            notes.append("No target was given, so a pair's is the tightest level that both reach on 3/4 of the seeds.")
     return Part(verdict.section.title, tables, list(map(printable, notes)), verdict.headline, verdict)
 
 

@@ -59,7 +59,7 @@ def galleries(parts: Sequence[Part], units: Sequence[str] | None) -> list[Galler
     palette.assign({row.group.name: row.group.optimizer["name"] for row in rows})
     # A label takes the style of its best setting.
     styles = {printable(row.group.label): palette[row.group.name] for row in reversed(rows)}
-    tuned = {printable(item["label"]): item["best"]["name"] for part in parts for item in part.tuning}
+    tuned = {printable(item.label): item.best["name"] for part in parts for item in part.tuning}
     palette.assign({label: name for label, name in tuned.items() if label not in styles})
     styles |= {label: palette[label] for label in tuned if label not in styles}
     return [_gallery(part, palette, styles, units) for part in parts]

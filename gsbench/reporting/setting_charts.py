@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gsbench.analysis.notes import rate_of
 from gsbench.analysis.verdict import Verdict
 from gsbench.analysis.wording import printable
 from gsbench.reporting.chart import GREY, Chart, Style, Trace, padded, suits_log
+from gsbench.results.tuning import Tuning
 
 
 class Outcome(NamedTuple):
@@ -34,20 +35,20 @@ def grid_outcomes(verdict: Verdict) -> tuple[dict[str, list[Outcome]], str]:
     return by_label, f"{verdict.section.unit} to target" if costs else "final objective"
 
 
-def trial_outcomes(findings: Sequence[dict[str, Any]]) -> tuple[dict[str, list[Outcome]], str]:
+def trial_outcomes(findings: Sequence[Tuning]) -> tuple[dict[str, list[Outcome]], str]:
     by_label: dict[str, list[Outcome]] = defaultdict(list)
     for item in findings:
-        for trial in item["trials"]:
-            counts = trial["score"] is not None and trial["misses"] <= item["misses"] and not trial["stopped_early"]
+        for trial in item.trials:
+            counts = trial.misses <= item.misses and not trial.stopped_early
             outcome = Outcome(
-                trial["lr"],
-                trial["clip"],
-                trial["score"] if counts else math.inf,
-                trial["diverged"] > 0,
-                trial["rate_scan"],
+                trial.lr,
+                trial.clip,
+                trial.score if counts and trial.score is not None else math.inf,
+                trial.diverged > 0,
+                trial.rate_scan,
             )
-            by_label[printable(item["label"])].append(outcome)
-    return by_label, findings[0]["criterion"]
+            by_label[printable(item.label)].append(outcome)
+    return by_label, findings[0].criterion
 
 
 def sensitivity_chart(

@@ -38,9 +38,9 @@ def _inert(value: Any) -> Any:
 def summary_csv(parts: Sequence[Part]) -> str:
     records = [record for part in parts if part.verdict for record in summary_records(part.verdict)]
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [*records[:1], *(map(_inert, record.values()) for record in records)]
-    )
+    names = list(dict.fromkeys(name for record in records for name in record))  # Problems differ in their metrics.
+    rows: list[Sequence[Any]] = [names, *([record.get(name) for name in names] for record in records)]
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
     return text.getvalue()
 
 

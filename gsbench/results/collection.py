@@ -76,7 +76,7 @@ def _description(run: Run) -> dict[str, Any]:
 def members_of(manifest: Manifest, found: Mapping[str, Run]) -> list[Run]:
     """The experiment's runs, under its own labels and target."""
     return [
-        replace(found[id_], label=member.label, protocol=member.protocol, tuning=member.tuning, target=member.target)
+        replace(found[id_], **{name: value for name, value in vars(member).items() if name != "ids"})
         for member in manifest.members
         for id_ in member.ids
         if id_ in found
@@ -86,7 +86,7 @@ def members_of(manifest: Manifest, found: Mapping[str, Run]) -> list[Run]:
 def _open_experiment(manifest: Manifest, store: Store, columns: Collection[str] | None) -> list[Run]:
     ids = {id_ for member in manifest.members for id_ in member.ids}
     if columns is not None:
-        columns = {*columns, *(member.target["metric"] for member in manifest.members if member.target)}
+        columns = {*columns, *(member.target.metric for member in manifest.members if member.target)}
     named = [store.runs / Path(name).name for name in manifest.files or ()]
     found = {run.id: run for run, _ in store.find(named, ids, columns)}
     if missing := ids - found.keys():
@@ -127,7 +127,8 @@ def _merged(sources: Sequence[list[Run]]) -> list[Run]:
     for runs in sources:
         for run in runs:
             if (run.id, run.how_tuned) not in in_newer_sources:  # There it may have another label.
-                kept.setdefault((run.context, run.how_tuned, run.label, digest(run.optimizer), run.seed), run)
+                method = digest(run.optimizer if run.held is None else run.held)
+                kept.setdefault((run.context, run.how_tuned, run.label, method, run.seed), run)
         in_newer_sources.update((run.id, run.how_tuned) for run in runs)
     return list(kept.values())
 

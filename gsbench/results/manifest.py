@@ -10,7 +10,8 @@ from pydantic import Field
 
 from gsbench.results.probe import ProbeFindings
 from gsbench.results.reproduction import Reproduction
-from gsbench.results.shapes import Target
+from gsbench.results.target import Target
+from gsbench.results.tuning import Tuning
 
 _FileName = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 
@@ -22,11 +23,14 @@ class Member:
     target: Target | None
     ids: list[str]
     tuning: str = ""
+    study: int = 0
+    held: dict[str, Any] | None = None
+    criterion: str = ""
 
 
 @dataclass
 class Findings:
-    tuning: list[dict[str, Any]] = field(default_factory=list)
+    tuning: list[Tuning] = field(default_factory=list)
     probe: ProbeFindings | None = None
 
 

@@ -10,14 +10,15 @@ import orjson
 
 from gsbench.core.digest import digest
 from gsbench.core.errors import InputError
-from gsbench.results.shapes import Conditions, NamedSettings, Target, UnreadableError, read_as
+from gsbench.results.shapes import Conditions, NamedSettings, UnreadableError, read_as
+from gsbench.results.target import Target
 
 FORMAT = 1
 COSTS = ("step", "samples", "gradients", "epochs", "seconds")
 DIAGNOSTICS = ("norm", "clipped", "step_length")
 _REQUIRED_COLUMNS = {"step", "samples", "gradients", "objective"}
-
-_TABLE_COLUMNS = {"objective", "test_accuracy"}
+# How the names of metrics on held-out data begin.
+HELD_OUT = ("validation_", "test_")
 
 
 def cost_column(unit: str) -> str:
@@ -37,7 +38,13 @@ class Run:
     protocol: str = "recipe"
     tuning: str = ""
     """The effort that went into finding these settings."""
-    target: dict[str, Any] | None = None
+    study: int = 0
+    """Which of several independent tunings found them."""
+    held: dict[str, Any] | None = None
+    """For a tuned run, the settings that were not searched. Its method's runs of all studies share them."""
+    criterion: str = ""
+    """What the run is judged by, as `search.criterion` names it; by default cost if it has a target."""
+    target: Target | None = None
     optimum: float | None = None
     clipped_share: float | None = None
     error: str | None = None
@@ -68,6 +75,9 @@ class _Header:
     conditions: Conditions = field(default_factory=dict)
     protocol: str = "recipe"
     tuning: str = ""
+    study: int = 0
+    held: dict[str, Any] | None = None
+    criterion: str = ""
     target: Target | None = None
     optimum: float | None = None
     clipped_share: float | None = None
@@ -115,7 +125,7 @@ def _decode_curve(stored: Any, previous: dict[str, Any], columns: Collection[str
             if name not in previous or previous[name][0] != values:
                 previous[name] = (values, _column(name, values))
             curve[name] = previous[name][1]
-        elif columns is None or name in columns or name in _TABLE_COLUMNS:
+        elif columns is None or name in (*columns, "objective") or name.startswith(HELD_OUT):
             curve[name] = _column(name, values)
     if len({len(column) for column in curve.values()}) > 1:
         raise UnreadableError("the columns of a curve differ in length")

@@ -57,11 +57,6 @@ class _Named(TypedDict):
     code: NotRequired[str]
 
 
-class _Target(TypedDict):
-    metric: str
-    value: float
-
-
 _Unit = Literal["samples", "gradients", "steps", "epochs", "seconds"]
 
 
@@ -76,5 +71,4 @@ class _Conditions(TypedDict, total=False):
 
 
 NamedSettings = Annotated[dict[str, Any], holding(_Named)]
-Target = Annotated[dict[str, Any], holding(_Target)]
 Conditions = Annotated[dict[str, Any], holding(_Conditions)]

@@ -53,7 +53,7 @@ def _in_unit(plan: Plan, task: Task, unit: str) -> Task:
 
 
 def _with_target(request: Request, session: Session) -> Request:
-    if request.target is not None:
+    if request.target is not None or len(request.settings) != 2:
         return request
     rows = zip(request.settings, session.runs(request, "finding a target"), strict=True)
     (section,) = sections_of(replace(run, label=setting.label) for setting, runs in rows for run in runs)

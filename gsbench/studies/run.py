@@ -16,7 +16,8 @@ def check_runnable(plan: Plan) -> int:
 
 def request_for(plan: Plan, session: Session) -> Request:
     task = session.task(plan)
-    return Request(task, plan.settings(batch_norm=task.shape.batch_norm), plan.recipe.seeds, plan.target)
+    settings, criterion = plan.settings(batch_norm=task.shape.batch_norm), plan.recipe.search.criterion or ""
+    return Request(task, settings, plan.recipe.seeds, plan.target, criterion=criterion)
 
 
 def run_plan(plan: Plan, session: Session) -> Results:

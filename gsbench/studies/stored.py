@@ -10,6 +10,7 @@ from gsbench.core.errors import InputError, suggest
 from gsbench.core.names import spelling
 from gsbench.results.collection import Results
 from gsbench.results.record import Run, cost_column
+from gsbench.results.target import Target
 
 log = logging.getLogger("gsbench")
 
@@ -33,7 +34,7 @@ def _without_old_code(runs: Sequence[Run]) -> list[Run]:
     return kept
 
 
-def pairable(results: Results, names: Sequence[str], unit: str, target: dict[str, Any] | None) -> list[Section]:
+def pairable(results: Results, names: Sequence[str], unit: str, target: Target | None) -> list[Section]:
     sections = sections_of(_without_old_code(results.runs), unit, target)
     homes = {name: [section for section in sections if _named(section, name)] for name in names}
     for name in (name for name in names if not homes[name]):
@@ -52,5 +53,6 @@ def pairable(results: Results, names: Sequence[str], unit: str, target: dict[str
             raise InputError(f"{section.title}: these methods share no seed, so they cannot be paired.")
         if cost_column(unit) not in section.columns:
             raise InputError(f"{section.title}: these runs did not record {unit}.")
-        section.target = section.target or derived_target(section.groups)
+        if section.given_target is None:  # Each pair has its own, so a table can show only a lone pair's.
+            section.target = derived_target(section.groups, section.final_metric) if len(section.groups) == 2 else None
     return shared

@@ -17,6 +17,7 @@ from gsbench.planning.plan import Plan
 from gsbench.planning.specs import OptimizerSpec, Task
 from gsbench.results.collection import Results
 from gsbench.results.manifest import Findings, Manifest
+from gsbench.results.tuning import Tuning
 from gsbench.studies.export import write_recipe
 from gsbench.tuning.criterion import Criterion
 from gsbench.tuning.scale import Scale, measure_scale
@@ -31,7 +32,7 @@ _SCREENING_SHARE = 0.25
 @dataclass(frozen=True)
 class Tuned:
     winners: list[OptimizerSpec]
-    findings: list[dict[str, Any]]
+    findings: list[Tuning]
     effort: str
     """Winners are compared only with those of the same effort."""
 
@@ -114,10 +115,10 @@ def tune(plan: Plan, entries: Sequence[Entry], task: Task, session: Session) -> 
     tuners = [Tuner(space, tuning.trials, plan.recipe.search.method) for space in spaces]
     for round_ in range(ROUNDS):
         tuning.run_round(tuners, round_)
-    shared = {"problem": task.problem.component.name, "recipe": plan.name, "tuning_seeds": tuning.seeds}
+    shared = task.problem.component.name, plan.name, tuning.seeds
     winners = {(tuner.best.setting.label, tuner.best.setting.key): tuner.best.setting for tuner in tuners}
     spent = f"{tuning.trials} trials on {len(tuning.seeds)} seeds, for {tuning.criterion.title}"
-    return Tuned(list(winners.values()), [tuner.findings(tuning.criterion) | shared for tuner in tuners], spent)
+    return Tuned(list(winners.values()), [tuner.findings(tuning.criterion, *shared) for tuner in tuners], spent)
 
 
 def sweep(plan: Plan, session: Session) -> tuple[Results, Path]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gsbench.analysis.curves import badness, cost_to_target, final_badness, mean_objective, median
 from gsbench.core.errors import suggest
@@ -11,6 +11,7 @@ from gsbench.planning.plan import Plan
 from gsbench.planning.specs import Task
 from gsbench.recipe.messages import complaint
 from gsbench.results.record import Run
+from gsbench.results.target import Target
 
 
 class Score(NamedTuple):
@@ -27,13 +28,13 @@ class Criterion:
     name: str
     metric: str
     unit: str
-    target: dict[str, Any] | None
+    target: Target | None
 
     @classmethod
     def of(cls, plan: Plan, task: Task) -> "Criterion":
         name = plan.recipe.search.criterion or ("cost" if plan.target else "final")
         known = ["cost", "final", "area", *(m for m in task.shape.metrics if m.startswith("validation_"))]
-        metric = plan.target["metric"] if name == "cost" and plan.target else "objective" if name in known[:3] else name
+        metric = plan.target.metric if name == "cost" and plan.target else "objective" if name in known[:3] else name
         if metric.startswith("test_"):
             problem = "tuning never looks at the test split. Give the problem a `validation` share, and use that"
         elif name not in known:
@@ -61,8 +62,10 @@ class Criterion:
         typical = math.prod(cost ** (1 / len(costs)) for cost in costs) if costs else math.inf
         return Score(len(runs) - len(costs), lost, typical, final)
 
-    def shown(self, score: Score) -> float:
+    def shown(self, score: Score) -> float | None:
         """The score's value in the metric's own sign."""
+        if not math.isfinite(score.value):
+            return None
         return float(score.value if self.name == "cost" else badness(score.value, self.metric))
 
     def start(self, runs: Sequence[Run]) -> float:

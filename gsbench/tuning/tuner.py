@@ -9,6 +9,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from gsbench.planning.specs import OptimizerSpec
+from gsbench.results.tuning import TrialRecord, Tuning
 from gsbench.tuning.criterion import Criterion, Score
 from gsbench.tuning.space import Space
 
@@ -124,28 +125,33 @@ class Tuner:
                 found.append(item.name)
         return found
 
-    def findings(self, criterion: Criterion) -> dict[str, Any]:
+    def findings(self, criterion: Criterion, problem: str, recipe: str, seeds: list[int]) -> Tuning:
         line = {id(trial) for trial in self._line()}
-        return {
-            "label": self.best.setting.label,
-            "best": self.best.setting.record,
-            "searched": [item.name for item in self.space.dimensions],
-            "criterion": criterion.title,
-            "score": criterion.shown(self.best.score),
-            "misses": self.best.score.misses,
-            "stable_lr": self.stable_rates(criterion),
-            "on_edge": self.edges(),
-            "failed_trials": sum(trial.failed for trial in self.trials),
-            "trials": [
-                {
-                    "lr": trial.setting.rate,
-                    "clip": trial.setting.params.get("clip"),
-                    "score": criterion.shown(trial.score),
-                    "misses": trial.score.misses,
-                    "diverged": trial.score.diverged,
-                    "stopped_early": trial.stopped_early,
-                    "rate_scan": id(trial) in line,
-                }
-                for trial in self.trials
-            ],
-        }
+        trials = [
+            TrialRecord(
+                t.setting.rate,
+                t.setting.params.get("clip"),
+                criterion.shown(t.score),
+                t.score.misses,
+                t.score.diverged,
+                t.stopped_early,
+                id(t) in line,
+            )
+            for t in self.trials
+        ]
+        best, searched = self.best, [item.name for item in self.space.dimensions]
+        return Tuning(
+            best.setting.label,
+            problem,
+            recipe,
+            criterion.title,
+            searched,
+            best.setting.record,
+            criterion.shown(best.score),
+            best.score.misses,
+            self.stable_rates(criterion),
+            self.edges(),
+            trials,
+            seeds,
+            sum(trial.failed for trial in self.trials),
+        )
