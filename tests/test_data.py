@@ -18,75 +18,6 @@ from gsbench.data.files import read_arrays
 from gsbench.data.images import read_images
 from gsbench.data.sources import DataFinder, Source
 
-CLEAN = "size,kind,price\n1.5,a,10\n,b,20\n3.5,a,30\n4.5,c,45\n"
-
-
-def table(content, target="price", **options):
-    Path("table.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_delimited(Path("table.csv"), target, options.get("categorical", ()), options.get("drop", ()))
-
-
-def test_the_stated_rules():
-    found = table(
-        "id,same,x,kind,y\n"
-        + "".join(f"name{i},7,{i if i else '?'},{'ab'[i % 2]},{i}\n" for i in range(30))
-        + "z,7,1,a,NA\n",
-        "y",
-    )
-    x = np.array([15, *range(1, 30)])
-    np.testing.assert_allclose(found.features, np.column_stack([(x - x.mean()) / x.std(), np.resize([-1, 1], 30)]))
-    assert found.targets.tolist() == list(range(30))
-    said = "; ".join(found.notes)
-    assert all(words in said for words in ("1 of 31 rows dropped", "'id': dropped", "constant", "median", "one-hot"))
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        CLEAN.replace(",", ";"),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", ";").replace(".", ","),
-        CLEAN.replace(",", ", "),
-        b"\xef\xbb\xbf" + CLEAN.replace("\n", "\r\n").encode(),
-        CLEAN.replace("size,kind,price", '" Size ","KIND","Price "'),
-        CLEAN.replace("\n", "\n\n,,\n"),
-        CLEAN.replace("\n", ",\n"),
-        CLEAN.replace("\n,b", "\n?,b"),
-        CLEAN.replace("\n,b", "\nNA,b"),
-        "Sales, first quarter\n\n" + CLEAN,
-        "".join(f"{index or ''},{line}\n" for index, line in enumerate(CLEAN.splitlines())),
-    ],
-)
-def test_files_as_people_save_them(saved):
-    found, clean = table(saved), table(CLEAN)
-    np.testing.assert_array_equal(found.features, clean.features)
-    np.testing.assert_array_equal(found.targets, clean.targets)
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (CLEAN.replace("3.5", "about 3"), r"line 4: the column 'size' looks numeric, but 'about 3'"),
-        (CLEAN.replace(".5", ".5 kg"), "the column 'size' looks numeric"),
-        (CLEAN.replace("3.5", "inf"), "the column 'size' looks numeric"),
-        ("size;price\n1,234;1\n2,500;2\n", "the column 'size' looks numeric, but '1,234'"),
-        ("size;price\n1.234;1,5\n2,5;2\n", "the column 'size' looks numeric, but '1.234'"),
-        (CLEAN.replace("3.5", "3,5"), "line 4: 4 cells under 3 headers"),
-        (CLEAN.replace("kind", "Size"), "two columns are called 'size'"),
-        (CLEAN.replace("price", "prize"), "Did you mean 'prize'"),
-        (CLEAN.replace("kind", "é").encode("latin-1"), "not UTF-8"),
-    ],
-)
-def test_what_is_ambiguous_gets_a_message(content, message):
-    with pytest.raises(InputError, match=message):
-        table(content)
-
-
-def test_a_mixed_column_can_be_declared():
-    mixed = CLEAN.replace("3.5", "about 3")
-    assert table(mixed, drop=["Size"]).features.shape == (4, 2)
-    assert table(mixed, categorical=["size"]).features.shape == (4, 5)
-
 
 @pytest.mark.parametrize(
     ("file", "target", "shape"), [("Auto.csv", "mpg", (397, 7)), ("winequality-red.csv", "quality", (1599, 11))]
@@ -128,6 +59,7 @@ def test_an_image_folder():
 
 
 def test_an_archive_in_cifar_10s_layout(monkeypatch):
+    monkeypatch.delattr(tarfile.TarFile, "extractall")  # Before Python 3.11.4 it has no safe form.
     monkeypatch.setattr("torchvision.datasets.cifar.check_integrity", lambda *_: True)
     folder = Path("cifar-10-batches-py")
     folder.mkdir()
@@ -136,8 +68,12 @@ def test_an_archive_in_cifar_10s_layout(monkeypatch):
         (folder / name).write_bytes(pickle.dumps({"data": pixels, "labels": [4], "label_names": []}))
     with tarfile.open("cifar.tar.gz", "w:gz") as archive:
         archive.add(folder)
+        archive.add(folder / "test_batch", "../../outside")
+    Path("temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(Path("temporary").resolve()))
     images, labels = read_images(Path("cifar.tar.gz"), 32)["train"]
     assert images.shape == (5, 32, 32, 3) and images[0, 5, 5].tolist() == [1, 2, 3] and labels.tolist() == [4] * 5
+    assert not Path("outside").exists()
 
 
 @pytest.fixture

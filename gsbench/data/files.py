@@ -1,13 +1,25 @@
 """Text and .npz files, with a clear message when they cannot be read."""
 
+import bz2
+import gzip
+import lzma
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from gsbench.core.errors import InputError
+
+_DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    ".bz2": bz2.decompress,
+    ".gz": gzip.decompress,
+    ".xz": lzma.decompress,
+}
+# Among all encodings, a table's few letters are too little to guess from.
+_ENCODINGS = ["utf_16", "cp1252"]
 
 
 def read_text(path: Path) -> str:
@@ -17,6 +29,28 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def _decoded(path: Path, content: bytes) -> str:
+    # Valid UTF-8 is not guessed at: the library takes a UTF-8 € among digits for three Windows letters.
+    with suppress(UnicodeDecodeError):
+        return content.decode("utf-8-sig")
+    from charset_normalizer import from_bytes
+
+    if (best := from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it again as UTF-8 text.")
+    return str(best)
+
+
+def read_exported_text(path: Path) -> str:
+    """A data file as spreadsheets and archives give it, possibly compressed. Its lines end in `\\n`."""
+    try:
+        content = _DECOMPRESSORS.get(path.suffix.lower(), bytes)(path.read_bytes())
+    except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or f"it is not a whole {path.suffix} file"
+        raise InputError(f"cannot read {path}: {cause}.") from None
+    text = _decoded(path, content)
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_arrays(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, np.ndarray]:

@@ -1,8 +1,11 @@
 """Labelled images, as uint8 arrays of shape [images, height, width, channels]."""
 
+import gzip
+import re
 import tarfile
 import tempfile
-from pathlib import Path
+import zlib
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -11,22 +14,33 @@ from gsbench.data.files import one_per_row, read_arrays
 
 Splits = dict[str, tuple[np.ndarray, np.ndarray]]
 
+_CIFAR10_FOLDER = "cifar-10-batches-py"
+
 
 def read_images(path: Path, size: int) -> Splits:
     """The split `train`, and `test` where there is one. Images in folders are resized to `size`."""
-    if path.name == "cifar-10-batches-py":
+    if path.name == _CIFAR10_FOLDER:
         return _cifar10(path.parent)
     if path.is_dir():
         return _folders(path, size)
     if not path.name.endswith(".tar.gz"):
         return _arrays(path)
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            with tarfile.open(path) as archive:
-                archive.extractall(folder, filter="data")
-        except (tarfile.TarError, EOFError):
-            raise InputError(f"{path} is not a readable archive.") from None
+        _unpack_cifar10(path, Path(folder, _CIFAR10_FOLDER))
         return _cifar10(Path(folder))
+
+
+def _unpack_cifar10(path: Path, folder: Path) -> None:
+    """Copies plain files under their bare names, so that no member can lead out of `folder`."""
+    folder.mkdir()
+    try:
+        with tarfile.open(path) as archive:
+            for member in archive:
+                name = PurePosixPath(member.name).name
+                if member.isfile() and re.fullmatch(r"\w[\w.]*", name) and (content := archive.extractfile(member)):
+                    (folder / name).write_bytes(content.read())
+    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{path} is not a readable archive.") from None
 
 
 def _cifar10(root: Path) -> Splits:

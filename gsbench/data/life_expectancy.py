@@ -51,7 +51,8 @@ def _prepared(cells: pd.DataFrame) -> pd.DataFrame:
 def paper_table(path: Path) -> Table:
     """2,413 rows of 34 standardized features. One is a winsorized copy of the target."""
     try:
-        frame = _prepared(read_cells(path, _TARGET)[0])
+        columns = read_cells(path, _TARGET).columns
+        frame = _prepared(pd.DataFrame({name: cells.to_numpy(False) for name, cells in columns.items()}))
     except (LookupError, ValueError):
         raise InputError(
             f"{path} is not the paper's Life Expectancy table. For your own table, name the column to "

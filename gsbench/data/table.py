@@ -8,7 +8,7 @@ import numpy as np
 
 from gsbench.core.errors import InputError
 from gsbench.core.memory import require_memory
-from gsbench.data.files import one_per_row, read_arrays, read_text
+from gsbench.data.files import one_per_row, read_arrays, read_exported_text
 
 
 class Table(NamedTuple):
@@ -32,7 +32,7 @@ def read_npz(path: Path) -> Table:
 def read_libsvm(path: Path) -> Table:
     from sklearn.datasets import load_svmlight_file
 
-    content = io.BytesIO(read_text(path).encode())
+    content = io.BytesIO(read_exported_text(path).encode())
     try:
         features, targets = load_svmlight_file(content)
     except (ValueError, OverflowError):

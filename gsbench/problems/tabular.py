@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import field_validator, model_validator
@@ -11,15 +11,21 @@ from pydantic import field_validator, model_validator
 from gsbench.core.errors import InputError
 from gsbench.core.problem import Data, Problem
 from gsbench.core.settings import Count, Share
-from gsbench.data.table import Table, read_libsvm, read_npz, standardized, synthetic_table
+from gsbench.data.parsed import parsed_once
+from gsbench.data.scaling import standardized_by
+from gsbench.data.table import Table, read_libsvm, read_npz, synthetic_table
 from gsbench.problems.splits import held_out
 
 
 class TableProblem(Problem):
+    classifies: ClassVar[bool] = False
+    """Whether the targets are labels."""
+
     data: Literal["synthetic"] | Path
     target: str | None = None
     categorical: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
+    decimal: Literal["point", "comma"] | None = None
     validation: Share = 0.0
     rows: Count = 2000
     features: Count = 30
@@ -27,7 +33,12 @@ class TableProblem(Problem):
     @field_validator("categorical", "drop", mode="before")
     @classmethod
     def _one_or_several(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
+        return [str(name) for name in names] if isinstance(names, list | tuple) else [str(names)]
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _a_number_names_a_column_too(cls, name: Any) -> Any:
+        return str(name) if type(name) is int else name
 
     @model_validator(mode="after")
     def _keys_suit_the_data(self) -> Self:
@@ -40,29 +51,36 @@ class TableProblem(Problem):
     @property
     def _unused_keys(self) -> set[str]:
         if self.data == "synthetic":
-            return {"target", "categorical", "drop"}
-        return {"rows", "features"} | (set() if self.target else {"categorical", "drop"})
+            return {"target", "categorical", "drop", "decimal"}
+        return {"rows", "features"} | (set() if self.target else {"categorical", "drop", "decimal"})
 
     def resolved(self) -> dict[str, Any]:
         return {key: value for key, value in super().resolved().items() if key not in self._unused_keys}
 
     def prepare_targets(self, table: Table) -> Table:
-        """For regression: numbers, standardized if the features were."""
+        """Checks a file's targets, and turns them into the numbers that the loss takes."""
         if table.targets.dtype.kind != "f":
             raise InputError(f"{self.data}: the target '{self.target}' is text, but regression needs numbers.")
-        if not table.targets.std():
+        if table.targets.min() == table.targets.max():
             raise InputError(f"{self.data}: the target is constant, so there is nothing to fit.")
-        return table._replace(targets=standardized(table.targets)) if self.target else table
+        return table
 
-    def _read_table(self) -> Table:
-        assert isinstance(self.data, Path)
-        if self.data.suffix == ".npz":
-            return self.prepare_targets(read_npz(self.data))
+    @property
+    def _is_delimited(self) -> bool:
+        return isinstance(self.data, Path) and self.target is not None and self.data.suffix.lower() != ".npz"
+
+    def _parse(self, path: Path) -> Table:
         if self.target is None:
-            return self.prepare_targets(read_libsvm(self.data))
+            return read_libsvm(path)
         from gsbench.data.columns import read_delimited
 
-        return self.prepare_targets(read_delimited(self.data, self.target, self.categorical, self.drop))
+        return read_delimited(path, self.target, self.categorical, self.drop, self.decimal, self.classifies)
+
+    def _read_table(self, path: Path) -> Table:
+        if path.suffix.lower() == ".npz":
+            return read_npz(path)
+        options = [self.target, self.categorical, self.drop, self.decimal, self.classifies]
+        return parsed_once(path, options, lambda: self._parse(path))
 
     def synthetic(self, rng: np.random.Generator) -> Table:
         return synthetic_table(rng, self.rows, self.features)
@@ -71,14 +89,25 @@ class TableProblem(Problem):
         return rng.standard_normal(features)
 
     def _split(self, table: Table) -> Data:
-        train, validation = held_out((table.features, table.targets), self.validation)
-        return Data(train, validation=validation, notes=table.notes)
+        splits = [split for split in held_out((table.features, table.targets), self.validation) if split]
+        notes = list(table.notes)
+        if self._is_delimited:
+            features = standardized_by(*(x for x, _ in splits))
+            targets = [y for _, y in splits]
+            if not self.classifies:
+                targets = [y[:, 0] for y in standardized_by(*(y[:, None] for y in targets))]
+            splits = list(zip(features, targets, strict=True))
+            if unvaried := table.features.shape[1] - features[0].shape[1]:
+                notes.append(f"{unvaried} of the features dropped, because they are constant in the training rows")
+            notes.append(f"{len(table.targets)} rows and {features[0].shape[1]} features, standardized")
+        return Data(splits[0], validation=splits[1] if self.validation else (), notes=tuple(notes))
 
     @cached_property
     def _file_data(self) -> Data:
         """Split once, so that all seeds hold one copy."""
-        data = self._split(self._read_table())
-        return replace(data, notes=tuple(f"{Path(self.data).name}: {note}" for note in data.notes))
+        path = Path(self.data)
+        data = self._split(self.prepare_targets(self._read_table(path)))
+        return replace(data, notes=tuple(f"{path.name}: {note}" for note in data.notes))
 
     def build(self, rng: np.random.Generator) -> Data:
         data = self._split(self.synthetic(rng)) if self.data == "synthetic" else self._file_data
