@@ -84,7 +84,7 @@ def test_compare_budgets_in_gradients_derives_a_target_and_ranks_problems(cli):
     recipes = [write_recipe(CLIPPED, spider, path=f"{n}.yaml", budget={"samples": n}, seeds=8) for n in (400, 800)]
     arguments = ["compare", "clip_sgd", "spider", "--no-tune", "--recipe", recipes[0], "--recipe", recipes[1]]
     assert all(
-        phrase in cli(*arguments).stdout for phrase in ("budget 800 gradients", "No target was given", "mean rank")
+        phrase in cli(*arguments).stdout for phrase in ("budget 800 gradients", "No target was given", "best score")
     )
 
 

@@ -94,17 +94,3 @@ class Verdict:
         section = self.section
         shared = {"protocol": section.first.protocol, "problem": section.first.problem["name"], "cost": section.unit}
         return [asdict(item) | shared | {"sentence": sentence(item, section.unit)} for item in self.comparisons]
-
-
-def overall_ranking(verdicts: Sequence[Verdict]) -> list[tuple[str, float]]:
-    """Each label's mean rank over the problems, best first. Ties share their ranks."""
-    ranks: dict[str, list[float]] = defaultdict(list)
-    for verdict in verdicts:
-        best: dict[str, tuple[float, ...]] = {}
-        for row in sorted(verdict.rows, key=lambda row: row.standing):
-            best.setdefault(row.group.label, row.standing)
-        standings = list(best.values())
-        for label, standing in best.items():
-            ranks[label].append(standings.index(standing) + (standings.count(standing) + 1) / 2)
-    means = [(label, sum(own) / len(own)) for label, own in ranks.items() if len(own) == len(verdicts)]
-    return sorted(means, key=lambda item: (item[1], item[0]))

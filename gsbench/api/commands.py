@@ -3,16 +3,23 @@
 import logging
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from gsbench.api.reports import options, parse_target
 from gsbench.api.results import Results
+from gsbench.core.errors import InputError
+from gsbench.core.writing import free_name
 from gsbench.data.sources import DataFinder
 from gsbench.engine.session import Session
-from gsbench.planning.plan import Plan, RecipeSource, load_plan
+from gsbench.loading.registry import resolve
+from gsbench.planning.plan import Plan, RecipeSource, load_plan, read_recipe
+from gsbench.recipe.catalog import find_recipe
+from gsbench.recipe.overlay import addressed, entries_of
+from gsbench.recipe.suite import read_suite
 from gsbench.results.record import Run
 from gsbench.studies.expectations import judge
 from gsbench.studies.packing import Packer
@@ -29,6 +36,13 @@ def assignments(overrides: Sequence[str], target: str | float | None = None, **v
     return lines
 
 
+def problems_to_compare(recipes: Sequence[RecipeSource], suite: str | Path | None) -> list[RecipeSource]:
+    """The suite's recipes and then the others, each once."""
+    sources: list[RecipeSource] = [*(read_suite(suite) if suite else ()), *recipes]
+    found = [item if isinstance(item, Mapping) else find_recipe(str(item)) for item in sources or ["phase"]]
+    return [item for index, item in enumerate(found) if item not in found[:index]]
+
+
 def _failures(runs: Iterable[Run], what: str) -> Iterator[str]:
     """Each distinct error once, with the runs that met it."""
     labels: dict[str | None, list[str]] = defaultdict(list)
@@ -39,6 +53,14 @@ def _failures(runs: Iterable[Run], what: str) -> Iterator[str]:
         yield f"{len(own)} of the {what} of {', '.join(dict.fromkeys(own))} failed:\n{error}"
 
 
+def _is_optimizer(name: str) -> bool:
+    try:
+        resolve("optimizers", name, Path.cwd())
+    except InputError:
+        return False
+    return True
+
+
 @dataclass
 class Command(ABC):
     recipes: Sequence[RecipeSource]
@@ -47,7 +69,10 @@ class Command(ABC):
     @cached_property
     def plans(self) -> list[Plan]:
         """The recipes, with the overrides applied."""
-        return [self._plan(recipe) for recipe in self.recipes]
+        plans: list[Plan] = []
+        for plan in map(self._plan, self.recipes):
+            plans.append(replace(plan, name=free_name(f"{plan.name}{{}}", {other.name.lower() for other in plans})))
+        return plans
 
     def _plan(self, recipe: RecipeSource) -> Plan:
         return load_plan(recipe, self.overrides)
@@ -123,7 +148,13 @@ class CompareCommand(Command):
     tune: bool
 
     def _plan(self, recipe: RecipeSource) -> Plan:
-        return load_plan(recipe, self.overrides, also=self.names)
+        return load_plan(recipe, self.overrides, also=[name for name in self.names if name not in self._only_labels])
+
+    @cached_property
+    def _only_labels(self) -> list[str]:
+        """Names that mean something only in the recipes that define them. On other problems they are missing."""
+        entries = [entry for recipe in self.recipes for entry in entries_of(read_recipe(recipe)[1])]
+        return [name for name in self.names if addressed(entries, name) and not _is_optimizer(name)]
 
     def _arguments(self, recipes: Sequence[str]) -> list[str]:
         names = [label for name in self.names for label in self._labels_for(name)]

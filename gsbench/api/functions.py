@@ -5,7 +5,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from gsbench.api.commands import Command, CompareCommand, ProbeCommand, RunCommand, SweepCommand, assignments
+from gsbench.api.commands import (
+    Command,
+    CompareCommand,
+    ProbeCommand,
+    RunCommand,
+    SweepCommand,
+    assignments,
+    problems_to_compare,
+)
 from gsbench.api.progress import ProgressBar
 from gsbench.api.reports import Paths, compare_stored, listed, require_choice
 from gsbench.api.results import Results
@@ -94,6 +102,7 @@ def sweep(
 def compare(
     *methods: str | type | Sequence[str | type],
     recipe: RecipeSource | Sequence[RecipeSource] | None = None,
+    suite: str | Path | None = None,
     results: Paths | None = None,
     tune: bool = True,
     cost: str = "gradients",
@@ -109,6 +118,7 @@ def compare(
         *methods: Two or more. Each is an optimizer's name, a label in the recipe, a path such as
             `./my_opt.py:MyOpt`, or a class that was imported from a module.
         recipe: One recipe, or a list with one for each problem. The default is `phase`.
+        suite: The name of a shipped suite, or a YAML file with a list of recipes. `.scores()` has the overall scores.
         results: Compare the runs stored in these folders, and run nothing.
         tune: Tune each method equally. If false, compare at the recipe's own settings only.
         cost: The unit of cost and budget: samples, gradients, steps, epochs or seconds.
@@ -126,11 +136,11 @@ def compare(
     if len(names) < 2:
         raise InputError('name at least two optimizers, as in gsbench.compare("ian_sgd", "clip_sgd").')
     if results is not None:
-        if recipe or _changes(overrides, seeds, search_trials=trials):
-            raise InputError("`results` runs nothing, so recipe, overrides, seeds and trials do not apply.")
+        if recipe or suite or _changes(overrides, seeds, search_trials=trials):
+            raise InputError("`results` runs nothing, so recipe, suite, overrides, seeds and trials do not apply.")
         return compare_stored(names, results, cost, target)
     changes = _changes(overrides, seeds, search_trials=trials, target=target)
-    return _perform(CompareCommand(listed(recipe) or ["phase"], changes, names, cost, tune), how)
+    return _perform(CompareCommand(problems_to_compare(listed(recipe), suite), changes, names, cost, tune), how)
 
 
 def probe(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gsbench.analysis.groups import Section, sections_of, tuned_name
 from gsbench.reporting.document import Part, compose
+from gsbench.reporting.suite_summary import suite_records
 from gsbench.reporting.tables import summary_records
 from gsbench.results import collection
 
@@ -66,6 +67,10 @@ class Results(collection.Results):
     def verdicts(self) -> "pd.DataFrame":
         """One row per pair of methods and problem, with the winner, its interval and the verdict as a sentence."""
         return _frame(record for part in self._parts if part.verdict for record in part.verdict.as_json())
+
+    def scores(self) -> "pd.DataFrame":
+        """One row per method, with its score over the problems of a suite and its points on each."""
+        return _frame(record for part in self._parts if part.suite for record in suite_records(part.suite))
 
     def trials(self) -> "pd.DataFrame":
         """One row per tuning trial of a sweep or a comparison."""

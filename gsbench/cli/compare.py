@@ -26,6 +26,7 @@ def _compare_stored(
 @click.option(
     "--recipe", "recipes", multiple=True, metavar="RECIPE", help="Repeat for several problems. Default: phase."
 )
+@click.option("--suite", metavar="NAME|FILE", help="A list of recipes, for one score over them all, such as `quick`.")
 @click.option(
     "--results",
     "folders",
@@ -44,6 +45,7 @@ def _compare_stored(
 def compare(
     names: tuple[str, ...],
     recipes: tuple[str, ...],
+    suite: str | None,
     folders: tuple[Path, ...],
     no_tune: bool,
     cost: str,
@@ -58,13 +60,15 @@ def compare(
     shared = Shared(**options)
     if len(names) < 2:
         raise click.UsageError("Name at least two optimizers, as in `gsbench compare ian_sgd clip_sgd`.")
-    if folders and (recipes or shared.assignments or shared.seeds or trials):
-        raise click.UsageError("--results runs nothing, so --recipe, --set, --seeds and --trials do not apply.")
+    if folders and (recipes or suite or shared.assignments or shared.seeds or trials):
+        raise click.UsageError(
+            "--results runs nothing, so --recipe, --suite, --set, --seeds and --trials do not apply."
+        )
     if folders:
         _compare_stored(names, folders, cost, target, shared)
         return
-    from gsbench.api.commands import CompareCommand, assignments
+    from gsbench.api.commands import CompareCommand, assignments, problems_to_compare
     from gsbench.cli.execute import execute
 
     changes = assignments(shared.assignments, target, seeds=shared.seeds, search_trials=trials)
-    execute([CompareCommand(list(dict.fromkeys(recipes or ["phase"])), changes, names, cost, not no_tune)], shared)
+    execute([CompareCommand(problems_to_compare(recipes, suite), changes, names, cost, not no_tune)], shared)

@@ -8,7 +8,7 @@ import click
 
 from gsbench.cli.options import json_option
 
-_KINDS = ("problems", "optimizers", "recipes")
+_KINDS = ("problems", "optimizers", "recipes", "suites")
 
 
 def _components(kind: Any) -> list[dict[str, Any]]:
@@ -39,18 +39,31 @@ def _recipes() -> list[dict[str, Any]]:
     ]
 
 
+def _suites() -> list[dict[str, Any]]:
+    from gsbench.recipe.suite import shipped_suites
+
+    headings = {name: path.read_text(encoding="utf-8").partition("\n")[0] for name, path in shipped_suites().items()}
+    return [{"name": name, "description": heading.removeprefix("# ")} for name, heading in headings.items()]
+
+
+def _described(kind: str) -> list[dict[str, Any]]:
+    if kind == "recipes":
+        return _recipes()
+    return _suites() if kind == "suites" else _components(kind)
+
+
 @click.command("list")
 @click.argument("kind", required=False, type=click.Choice(_KINDS))
 @json_option
 def listing(kind: str | None, as_json: bool) -> None:
-    """List problems, optimizers and recipes, with parameters and defaults."""
+    """List problems, optimizers, recipes and suites, with parameters and defaults."""
     import orjson
 
     from gsbench.analysis.wording import setting_text
     from gsbench.reporting.table import Table
     from gsbench.reporting.terminal import console, print_table
 
-    listed = {name: _recipes() if name == "recipes" else _components(name) for name in ([kind] if kind else _KINDS)}
+    listed = {name: _described(name) for name in ([kind] if kind else _KINDS)}
     if as_json:
         click.echo(orjson.dumps(listed, default=str))
         return

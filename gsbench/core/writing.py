@@ -3,8 +3,9 @@
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +15,12 @@ from gsbench.core.errors import ExecutionError
 def safe_name(text: str) -> str:
     """Users' text as part of a file name, which it cannot lead out of its folder."""
     return re.sub(r"[^\w-]+", "_", text).strip("_-")[:60] or "untitled"
+
+
+def free_name(pattern: str, taken: Container[str]) -> str:
+    """`pattern` with nothing in its braces, or else the first number that makes it new. `taken` is in lower case."""
+    names = (pattern.replace("{}", f"-{number}" if number > 1 else "", 1) for number in count(1))
+    return next(name for name in names if name.lower() not in taken)
 
 
 @contextmanager

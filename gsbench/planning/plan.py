@@ -161,12 +161,17 @@ def _with_named(document: Block, names: Sequence[str]) -> Block:
     return result
 
 
-def load_plan(source: RecipeSource, overrides: Sequence[str] = (), also: Sequence[str] = ()) -> Plan:
-    if isinstance(source, Mapping):
-        name, document = "recipe", extended(from_python(source, Origin("recipe", Path.cwd())))
-    else:
+def read_recipe(source: RecipeSource) -> tuple[str, Block]:
+    """A recipe's name, and its keys with what it extends folded in."""
+    if not isinstance(source, Mapping):
         path = find_recipe(str(source))
-        name, document = path.stem, extended(read_document(path), (path.resolve(),))
+        return path.stem, extended(read_document(path), (path.resolve(),))
+    name = Path(str(source.get("extends") or "recipe")).stem
+    return name, extended(from_python(source, Origin("recipe", Path.cwd())))
+
+
+def load_plan(source: RecipeSource, overrides: Sequence[str] = (), also: Sequence[str] = ()) -> Plan:
+    name, document = read_recipe(source)
     document = _with_named(document, also) if also else document
     for assignment in overrides:
         document = with_override(document, assignment)

@@ -57,6 +57,8 @@ def import_path(cls: type) -> str:
 
 
 def from_python(value: Any, origin: Origin) -> Any:
+    if isinstance(value, Block):
+        return value
     if isinstance(value, Mapping):
         block = Block(origin)
         for key, item in value.items():
@@ -127,17 +129,25 @@ def parse(text: str, origin: Origin, numbered: bool = True) -> Any:
         cause = f"{error.context or 'invalid YAML'}: {error.problem}"
         if "'\\t'" in cause:
             cause = "YAML does not allow tabs here; use spaces"
+        if "'`'" in cause:
+            cause = "remove the backticks, which come from Markdown and are not YAML"
         raise InputError(f"{reader.at(error.problem_mark).place}: {cause}.") from None
     except (yaml.YAMLError, ValueError):
         raise InputError(f"{origin.place}: holds control characters. Save it again as UTF-8 text.") from None
     return None if node is None else reader.read(node)
 
 
-def read_document(path: Path) -> Block:
+def read_yaml(path: Path) -> Any:
     if path.stat().st_size > LARGEST_FILE:
         raise InputError(f"{path}: a recipe may hold {LARGEST_FILE:,} bytes at most. Is this the right file?")
     # Text pasted from a web page has no-break spaces, which YAML would take as part of a key or value.
-    document = parse(read_text(path).replace("\N{NO-BREAK SPACE}", " "), Origin(str(path), path.resolve().parent))
+    return parse(read_text(path).replace("\N{NO-BREAK SPACE}", " "), Origin(str(path), path.resolve().parent))
+
+
+def read_document(path: Path) -> Block:
+    document = read_yaml(path)
+    if isinstance(document, list):
+        raise InputError(f"{path}: a recipe is a mapping, and this is a list. For a suite, use `compare --suite`.")
     if not isinstance(document, Block):
         raise InputError(f"{path}: a recipe is a mapping with `problem`, `budget` and `optimizers`.")
     return document

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 
 from gsbench.analysis.groups import PROTOCOLS, Section
 from gsbench.analysis.notes import notes_on
+from gsbench.analysis.suite import Suite, suites_of
 from gsbench.analysis.summary import leading
-from gsbench.analysis.verdict import Verdict, overall_ranking
+from gsbench.analysis.verdict import Verdict
 from gsbench.analysis.wording import printable
 from gsbench.reporting.pair_tables import comparison_tables
 from gsbench.reporting.probe_summary import probe_headline, probe_notes, probe_tables
+from gsbench.reporting.suite_summary import suite_headline, suite_notes, suite_tables
 from gsbench.reporting.table import Table
-from gsbench.reporting.tables import ranking_table, shown_order, summary_table
+from gsbench.reporting.tables import shown_order, summary_table
 from gsbench.reporting.tuning_summary import tuning_notes, tuning_table
 from gsbench.results.manifest import Manifest
 from gsbench.results.probe import ProbeFindings
@@ -28,6 +30,7 @@ class Part:
     verdict: Verdict | None = None
     tuning: Sequence[Tuning] = ()
     probe: ProbeFindings | None = None
+    suite: Suite | None = None
 
 
 def _findings(experiment: Manifest) -> list[Part]:
@@ -56,27 +59,18 @@ def _results(verdict: Verdict, paired: bool, most_rows: int | None) -> Part:
     return Part(verdict.section.title, tables, list(map(printable, notes)), verdict.headline, verdict)
 
 
-def _rankings(verdicts: Sequence[Verdict]) -> list[Part]:
-    parts = []
-    for protocol in ("recipe", "tuned"):
-        own = [verdict for verdict in verdicts if verdict.section.first.protocol == protocol]
-        if len(own) > 1 and len(ranking := overall_ranking(own)) > 1:
-            title = f"Overall, {PROTOCOLS[protocol]}"
-            leaders = " and ".join(label for label, rank in ranking if rank == ranking[0][1])
-            headline = printable(
-                f"The best mean rank over {len(own)} problems, {ranking[0][1]:.2f}, goes to {leaders}."
-            )
-            parts.append(Part(title, [ranking_table(title, ranking)], headline=headline))
-    return parts
+def _overall(protocol: str, suite: Suite) -> Part:
+    title = f"Overall, {PROTOCOLS[protocol]}"
+    return Part(title, suite_tables(title, suite), suite_notes(suite), suite_headline(suite), suite=suite)
 
 
 def compose(
     sections: Sequence[Section], experiments: Sequence[Manifest], paired: bool = False, most_rows: int | None = None
 ) -> list[Part]:
-    """`paired` adds the comparisons behind each verdict, and a ranking over problems."""
+    """`paired` adds the comparisons behind each verdict, and the scores over problems."""
     verdicts = [Verdict(section) for section in sections]
     parts = [part for experiment in experiments for part in _findings(experiment)]
     parts += [_results(verdict, paired, most_rows) for verdict in verdicts]
     if notes := dict.fromkeys(printable(f"{note}.") for experiment in experiments for note in experiment.notes):
         parts.insert(0, Part("Inputs", [], list(notes)))
-    return parts + (_rankings(verdicts) if paired else [])
+    return parts + [_overall(protocol, suite) for protocol, suite in suites_of(verdicts if paired else []).items()]

@@ -98,8 +98,3 @@ def summary_records(verdict: Verdict) -> list[dict[str, Any]]:
         }
         records.append({**record, **counts, **parts})
     return records
-
-
-def ranking_table(title: str, ranking: Sequence[tuple[str, float]]) -> Table:
-    rows = [[printable(label), f"{rank:.2f}"] for label, rank in ranking]
-    return Table(title, ["optimizer", "mean rank"], rows, bold=_best([rank for _, rank in ranking], 1))

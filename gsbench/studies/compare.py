@@ -19,10 +19,15 @@ from gsbench.tuning.space import RATES
 
 def contenders(plan: Plan, names: Sequence[str]) -> list[Entry]:
     labels = dict.fromkeys(label for name in names for label in plan.labels(name))
-    entries = [entry for label in labels for entry in plan.entries if entry.label == label]
-    if len(entries) < 2 and sum(entry.count() for entry in entries) < 2:
+    return [entry for label in labels for entry in plan.entries if entry.label == label]
+
+
+def _title(plans: Sequence[Plan], names: Sequence[str]) -> str:
+    by_plan = [contenders(plan, names) for plan in plans]
+    labels = dict.fromkeys(entry.label for entries in by_plan for entry in entries)
+    if len(labels) < 2 and all(len(own) < 2 and sum(entry.count() for entry in own) < 2 for own in by_plan):
         raise InputError(f"{' and '.join(names)} are one method; name two different ones.")
-    return entries
+    return "-vs-".join(labels)
 
 
 def _has_settings(entry: Entry) -> bool:
@@ -61,10 +66,15 @@ def _with_target(request: Request, session: Session) -> Request:
 
 
 def compare(plans: Sequence[Plan], names: Sequence[str], session: Session, unit: str, tuned: bool) -> Results:
-    manifest = Manifest("-vs-".join(dict.fromkeys(entry.label for entry in contenders(plans[0], names))), "compare", {})
+    manifest = Manifest(_title(plans, names), "compare", {})
+    with_settings = {entry.label for plan in plans for entry in contenders(plan, names) if _has_settings(entry)}
     prepared = []
     for plan in plans:  # Everything is validated before anything runs.
         entries, task = contenders(plan, names), _in_unit(plan, session.task(plan), unit)
+        if not tuned:  # A method that has settings for other problems only is missing from this one.
+            entries = [entry for entry in entries if _has_settings(entry) or entry.label not in with_settings]
+        if not entries:
+            raise InputError(f"{plan.name} has none of {', '.join(names)}. Add them to it, or leave it out.")
         unset = [entry.label for entry in entries if not _has_settings(entry)]
         if unset and tuned:
             manifest.notes.append(f"{plan.name} has no settings for {', '.join(unset)}, so only equal tuning is shown")

@@ -3,16 +3,14 @@
 import os
 import platform
 import sys
-from collections.abc import Container
 from importlib import metadata
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import gsbench
 from gsbench.core.digest import digest_path, files_under
 from gsbench.core.recipe_text import recipe_text
-from gsbench.core.writing import safe_name
+from gsbench.core.writing import free_name, safe_name
 from gsbench.data.sources import NAMED, DataFinder
 from gsbench.loading.registry import Component, resolve
 from gsbench.planning.plan import Plan
@@ -23,12 +21,6 @@ from gsbench.recipe.overlay import entries_of, named_block
 from gsbench.results.reproduction import DataFile, Reproduction
 
 _LARGEST_COPY = 100_000_000
-
-
-def _free(pattern: str, taken: Container[str]) -> str:
-    """`pattern` with nothing in its braces, or else the first number that makes it new."""
-    names = (pattern.replace("{}", f"-{number}" if number > 1 else "", 1) for number in count(1))
-    return next(name for name in names if name.lower() not in taken)
 
 
 class Packer:
@@ -50,7 +42,9 @@ class Packer:
         self.packed.found[self._file_name(title)] = self._portable(plan)
 
     def _file_name(self, title: str) -> str:
-        return _free(safe_name(title) + "{}.yaml", {name.lower() for name in self.packed.recipes | self.packed.found})
+        return free_name(
+            safe_name(title) + "{}.yaml", {name.lower() for name in self.packed.recipes | self.packed.found}
+        )
 
     def _portable(self, plan: Plan) -> str:
         document = dict(plan.document)
@@ -90,7 +84,7 @@ class Packer:
             on_the_path = (Path(entry).resolve() for entry in sys.path)
             holders += sorted(root for root in on_the_path if component.files[0].is_relative_to(root))[-1:]
         root = Path(os.path.commonpath(holders))
-        folder = self._code_folders.setdefault(root, _free("plugins{}", self._code_folders.values()))
+        folder = self._code_folders.setdefault(root, free_name("plugins{}", self._code_folders.values()))
         for path in component.files:
             name = f"{folder}/{path.relative_to(root).as_posix()}"
             try:
@@ -109,7 +103,7 @@ class Packer:
         if sum(file.stat().st_size for file in files_under(path)) > _LARGEST_COPY:
             added = DataFile(path.name, str(path), None)  # The bare name is what --data-dir finds.
         else:
-            name = _free("data{}/" + path.name, {known.name.lower() for known in self.packed.data})
+            name = free_name("data{}/" + path.name, {known.name.lower() for known in self.packed.data})
             added = DataFile(name, str(path), digest_path(path))
         self.packed.data.append(added)
         return added.name

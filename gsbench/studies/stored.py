@@ -45,9 +45,12 @@ def pairable(results: Results, names: Sequence[str], unit: str, target: Target |
         raise InputError(
             f"runs from different problems, budgets or tuning cannot be paired: {places}. Run them from one recipe."
         )
-    for section in shared:
+    # A problem that lacks one of the methods stays in, so that the overall score shows the gap.
+    ways = {section.first.how_tuned for section in shared}
+    kept = [item for item in sections if item.first.how_tuned in ways and any(item in home for home in homes.values())]
+    for section in kept:
         section.groups = list(dict.fromkeys(group for name in names for group in _named(section, name)))
-        if len(section.groups) < 2:
+        if len(section.groups) < 2 and section in shared:
             raise InputError(f"{' and '.join(names)} are one method; name two different ones.")
         if not set.intersection(*({run.seed for run in group.runs} for group in section.groups)):
             raise InputError(f"{section.title}: these methods share no seed, so they cannot be paired.")
@@ -55,4 +58,4 @@ def pairable(results: Results, names: Sequence[str], unit: str, target: Target |
             raise InputError(f"{section.title}: these runs did not record {unit}.")
         if section.given_target is None:  # Each pair has its own, so a table can show only a lone pair's.
             section.target = derived_target(section.groups, section.final_metric) if len(section.groups) == 2 else None
-    return shared
+    return kept

@@ -1,0 +1,6 @@
+# Five small problems, for two cores in minutes.
+- phase
+- dro
+- quartic
+- logistic
+- ill_conditioned
