@@ -19,6 +19,7 @@ DOUBLE = Placement(dtype=torch.float64)
 RULES = list(BUILT_IN["optimizers"])
 SMALL = {"name": "phase_retrieval", "dim": 5, "measurements": 60}
 CLIPPED = {"name": "clip_sgd", "lr": 0.01, "clip": 10, "batch_size": 8}
+AWKWARD_LABELS = ["<script>window.ran=1</script>", "[bold]x", "a_b & 50%", "$", "=1+1", "../x", "_a $b^$ |β| ℓ₂⁻é ✓"]
 
 
 def rule_class(name):
@@ -92,6 +93,19 @@ def made_run(label, seed, objective, status="ok", target=1.0, **more):
     fields = {"problem": {"name": "toy"}, "optimizer": {"name": label}} | more
     goal = target and Target("objective", target)
     return Run(label=label, seed=seed, status=status, curve=curve, target=goal, **fields)
+
+
+def race(**more):
+    """Eight seeds of three methods. `fragile` diverges on three at once, and `slow` records no norm."""
+    runs = []
+    for label, last in (("slow", 0.3), ("fragile", 0.1), ("fast", 1e-3)):
+        for seed in range(8):
+            lost = label == "fragile" and seed >= 5
+            curve = np.geomspace(100, last * (1 + seed / 10), 41)[: 6 if lost else None]
+            runs.append(made_run(label, seed, curve, "diverged" if lost else "ok", **more))
+            if label != "slow":
+                runs[-1].curve["norm"] = np.full(len(curve), 1.0 + seed)
+    return runs
 
 
 def image_file(path="images.npz", train=24, size=32):

@@ -59,7 +59,7 @@ def test_phase_retrieval(cli):
     for label in ("clip_sgd", "ian_sgd"):
         assert np.median([run["curve"]["objective"][-1] for run in found["runs"] if run["label"] == label]) < 20
     assert "0 runs computed" in cli("run", found["recipe"]).stderr
-    assert {path.stem for path in Path("results/reports").rglob("*.png")} == {"smoothness", "pl", "noise", "bias"}
+    assert {path.stem for path in Path("results/reports").rglob("*.png")} >= {"smoothness", "pl", "noise", "bias"}
 
 
 def test_the_fit_recovers_a_sum_with_both_terms():

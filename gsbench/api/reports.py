@@ -10,6 +10,7 @@ from gsbench.api.results import Results, load
 from gsbench.core.errors import InputError, suggest
 from gsbench.core.names import FORMATS, UNITS
 from gsbench.core.settings import parse_number
+from gsbench.reporting.figure_options import FigureOptions, Limits
 from gsbench.results.collection import View, load_latest
 from gsbench.results.record import COSTS, cost_column
 from gsbench.results.target import Target
@@ -106,6 +107,13 @@ def report(
     cost: str | None = None,
     target: str | float | None = None,
     out: str | Path = "results",
+    width: str | float | None = None,
+    height: str | float | None = None,
+    titles: bool = True,
+    xlim: Limits = (None, None),
+    ylim: Limits = (None, None),
+    yscale: str | None = None,
+    style: str | Path | Sequence[str | Path] = (),
 ) -> Path:
     """Write tables, figures and a page, as `gsbench report` does.
 
@@ -118,6 +126,14 @@ def report(
         cost: The unit of cost: samples, gradients, steps, epochs or seconds. The default is the budget's.
         target: Another target, as in `20` or `"grad_norm=1e-2"`.
         out: The results folder.
+        width: Of the figures: `column`, `page`, inches, or a length such as `8cm`. By default one chart is as wide
+            as a column, and several panels as wide as the page.
+        height: Of a row of panels, without the legend.
+        titles: Whether figures carry their titles.
+        xlim: The range of the cost axis. An end that is None is left as it is.
+        ylim: The range of the y axis, for `metrics` or else for the main curve.
+        yscale: `log` or `linear`, for the same axes.
+        style: Names or files of matplotlib styles, which apply on top of the current settings.
 
     Returns:
         The folder that holds the report.
@@ -129,9 +145,10 @@ def report(
         require_choice("formats", name, FORMATS)
     if cost is not None:
         require_choice("cost", cost, UNITS)
+    looks = FigureOptions(width, height, titles, xlim, ylim, yscale, list(map(str, listed(style))))
     shown = viewed(results if isinstance(results, Results) else opened(results, Path(out)), cost, target)
     shown = by_metrics(shown, listed(metrics))
     folder = Path(to) if to else report_folder(Path(out), shown)
-    write_report(folder, shown, shown.parts(), listed(formats), listed(metrics))
+    write_report(folder, shown, shown.parts(), listed(formats), listed(metrics), looks)
     write_reproduction(folder, shown)
     return folder

@@ -15,6 +15,7 @@ from gsbench.results import collection
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 _ROWS_IN_A_NOTEBOOK = 20
 _HEADLINES_IN_A_REPR = 4
@@ -90,6 +91,29 @@ class Results(collection.Results):
             if part.probe
             for values in zip(*part.probe.points.values(), strict=True)
         )
+
+    def plot(
+        self,
+        what: str | None = None,
+        *,
+        ax: "Axes | None" = None,
+        cost: str | None = None,
+        problem: str | None = None,
+        protocol: str | None = None,
+    ) -> "Axes":
+        """Draw one of the report's charts in the current matplotlib style, and return the axes.
+
+        Args:
+            what: A metric such as `grad_norm`, or a chart such as `reached`, `rate-sensitivity`, `by-batch_size` or
+                `smoothness`. The default is the chart that the report leads with.
+            ax: The axes to draw on. The default is a new pyplot figure.
+            cost: The unit on the x axis of a curve. The default is the budget's.
+            problem: Which problem, if there are several.
+            protocol: `tuned`, `recipe` or `suggested`. The default is `tuned` where there are such runs.
+        """
+        from gsbench.reporting.plot import chosen_chart, plot
+
+        return plot(chosen_chart(self.parts(), what, cost, problem, protocol), ax)
 
     def __repr__(self) -> str:
         headlines = [f"  {part.title}: {part.headline}" for part in self._parts if part.headline]

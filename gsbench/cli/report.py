@@ -27,6 +27,17 @@ from gsbench.core.names import FORMATS, UNITS
     metavar="DIR",
     help="Write the files here. Default: under OUT/reports.",
 )
+@click.option(
+    "--width",
+    metavar="column|page|LENGTH",
+    help="The figures' width, as in 5.5in, 8cm or 240pt. Default: a column, or the page for panels.",
+)
+@click.option("--height", metavar="LENGTH", help="The height of a row of panels, without the legend.")
+@click.option("--no-title", "--no-titles", "untitled", is_flag=True, help="Leave the title out of every figure.")
+@click.option("--xlim", nargs=2, metavar="LOW HIGH", help="The range of the cost axis. Either end may be `auto`.")
+@click.option("--ylim", nargs=2, metavar="LOW HIGH", help="The y range of each --metric, or of the main curve.")
+@click.option("--yscale", type=click.Choice(["log", "linear"]), help="The scale of the same y axes.")
+@click.option("--style", multiple=True, metavar="NAME|FILE", help="A matplotlib style, on top of your matplotlibrc.")
 @out_option
 @json_option
 def report(
@@ -36,6 +47,13 @@ def report(
     metrics: tuple[str, ...],
     target: str | None,
     folder: Path | None,
+    width: str | None,
+    height: str | None,
+    untitled: bool,
+    xlim: tuple[str, str] | None,
+    ylim: tuple[str, str] | None,
+    yscale: str | None,
+    style: tuple[str, ...],
     out: Path,
     as_json: bool,
 ) -> None:
@@ -45,7 +63,10 @@ def report(
     """
     from gsbench.api.reports import by_metrics, opened, parse_target, viewed
     from gsbench.cli import output
+    from gsbench.reporting.figure_options import limits
 
+    size = {"width": width, "height": height}
+    axes = {"xlim": limits("--xlim", xlim), "ylim": limits("--ylim", ylim), "yscale": yscale}
     written = [name for name in formats or (() if as_json else FORMATS) if name != "terminal"]
     goal = parse_target(target)
     # Tables alone need few of the curves.
@@ -53,4 +74,5 @@ def report(
     results = by_metrics(viewed(opened(paths, out, columns), cost, target), metrics)
     output.print_results(results, as_json)
     if written:
-        output.write_files(results, to=folder, formats=written, metrics=metrics, out=out)
+        files = {"to": folder, "formats": written, "metrics": metrics, "out": out}
+        output.write_files(results, **files, **size, **axes, titles=not untitled, style=style)

@@ -1,77 +1,112 @@
-"""A figure as data, computed once and drawn by both matplotlib and plotly."""
+"""A chart as data, computed once and drawn by both matplotlib and plotly."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from enum import Enum
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-# Okabe and Ito's palette, safe for colour-blind readers, with wine in place of its faint yellow.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255")
-_DASHES = ("solid", "dash", "dashdot", "dot")
-_USUAL_SLOTS = {"clip_sgd": 0, "ian_sgd": 1, "nsgd": 2, "nsgdm": 3, "spider": 4, "adam": 5, "sgd": 6, "adagrad": 7}
+from gsbench.analysis.wording import number
+from gsbench.reporting.palette import Style
+
+Range = tuple[float, float]
+SHARE_RANGE = (-0.03, 1.03)
 
 
 @dataclass(frozen=True)
-class Style:
-    colour: str
-    dash: str = "solid"
+class Formula:
+    """gsbench's own text, with mathematics between dollar signs. A plain `str` may be a user's, and stays text.
+
+    Symbols are written in Unicode, and exponents and indices as `^{...}` and `_{...}`.
+    """
+
+    source: str
 
 
-GREY = Style("#777777", "dot")
+Label = str | Formula
 
 
-def style_at(slot: int) -> Style:
-    dash = slot // len(_COLOURS) + max(0, slot % len(_COLOURS) - 1)
-    return Style(_COLOURS[slot % len(_COLOURS)], _DASHES[dash % len(_DASHES)])
-
-
-class Palette:
-    """Gives each name one style for a whole report, and the paper's methods the same in every report."""
-
-    def __init__(self) -> None:
-        self._slots: dict[str, int] = {}
-
-    def assign(self, optimizers: dict[str, str]) -> None:
-        """`optimizers` maps each name to be drawn to its optimizer."""
-        for name, optimizer in optimizers.items():
-            if (slot := _USUAL_SLOTS.get(optimizer)) is not None and slot not in self._slots.values():
-                self._slots.setdefault(name, slot)
-        for name in optimizers:
-            self._slots.setdefault(name, min(set(range(len(self._slots) + 1)) - set(self._slots.values())))
-
-    def __getitem__(self, name: str) -> Style:
-        return style_at(self._slots[name])
+def math_number(value: float, digits: int = 3) -> str:
+    """A number for the mathematics of a `Formula`, with a real power of ten."""
+    mantissa, _, exponent = number(value, digits).partition("e")
+    if not exponent:
+        return mantissa.replace(",", "{,}")
+    return f"10^{{{exponent}}}" if mantissa == "1" else f"{mantissa}×10^{{{exponent}}}"
 
 
 @dataclass
 class Trace:
-    name: str
+    name: Label
     x: np.ndarray
     y: np.ndarray
     style: Style
-    kind: Literal["line", "steps", "marked", "points", "crosses", "cells"] = "line"
+    kind: Literal["line", "steps", "marked", "points", "faint", "crosses", "rings", "cells"] = "line"
     band: tuple[np.ndarray, np.ndarray] | None = None
     shades: np.ndarray | None = None
-    """For cells: the values that colour them."""
+    """Values that colour the points or cells."""
     in_legend: bool = True
+    remark: str = ""
+    """Follows the name in the legend, unless several panels share that legend."""
+
+    @property
+    def full_name(self) -> Label:
+        return f"{self.name} ({self.remark})" if self.remark else self.name
+
+
+class Fate(Enum):
+    """Why a run or a setting has no value to plot."""
+
+    DIVERGED = "diverged"
+    MISSED = "missed the target"
+    STOPPED = "stopped early"
+    FAILED = "failed"
+
+
+class Mark(NamedTuple):
+    x: float
+    fate: Fate
+    text: str
+    """What happened there, for the page to show on hover."""
+    ties: int = 1
+    """How many runs the mark stands for."""
+
+
+@dataclass
+class MarkRow:
+    """One line's marks. They get a row above the plot, so that none is read as a value or hides another line's."""
+
+    name: str
+    style: Style
+    marks: list[Mark]
+    faint: bool = False
 
 
 @dataclass
 class Chart:
     key: str
+    """Names the chart's files. Charts of several problems with one key can be panels of one figure."""
     title: str
-    x_label: str
-    y_label: str
+    x_label: Label
+    y_label: Label
     traces: list[Trace] = field(default_factory=list)
     x_log: bool = False
     y_log: bool = False
-    y_range: tuple[float, float] | None = None
+    y_range: Range | None = None
+    x_range: Range | None = None
+    x_ticks: dict[float, str] = field(default_factory=dict)
+    """Where the x axis holds a grid's values: their places and names."""
     level: float | None = None
     """The target, drawn as a horizontal line."""
     shade_label: str = ""
+    mark_rows: list[MarkRow] = field(default_factory=list)
+    caption: str = ""
+
+    @property
+    def fates(self) -> list[Fate]:
+        return [fate for fate in Fate if any(mark.fate is fate for row in self.mark_rows for mark in row.marks)]
 
 
-def padded(values: np.ndarray, log: bool) -> tuple[float, float]:
+def padded(values: np.ndarray, log: bool) -> Range:
     """An axis range that shows all `values`, with a margin."""
     low, high = (np.log10(values.min()), np.log10(values.max())) if log else (values.min(), values.max())
     margin = 0.05 * (high - low) or 0.5
@@ -80,3 +115,12 @@ def padded(values: np.ndarray, log: bool) -> tuple[float, float]:
 
 def suits_log(values: np.ndarray) -> bool:
     return bool(len(values) and values.min() > 0 and values.max() > 8 * values.min())
+
+
+def positive_range(chart: Chart) -> Range | None:
+    """The chart's y range as a log axis can show it."""
+    if chart.y_range is None or chart.y_range[0] > 0:
+        return chart.y_range
+    values = np.concatenate([[chart.level or 0.0], *(trace.y for trace in chart.traces)])
+    shown = values[(values > 0) & (values <= chart.y_range[1])]
+    return padded(shown, log=True) if len(shown) else None

@@ -1,107 +1,144 @@
-"""Draws a chart with matplotlib, at the size of a paper's figure."""
+"""Lays charts out as one figure, at the size at which a paper prints it."""
 
 import io
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.colors import LogNorm
+import matplotlib.style
+from matplotlib import rcParams, rcParamsDefault
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.font_manager import FontProperties
 
-from gsbench.analysis.wording import number
-from gsbench.reporting.chart import GREY, Chart, Trace, suits_log
+from gsbench.core.errors import InputError, suggest
+from gsbench.reporting.chart import Chart, Formula, Label
+from gsbench.reporting.drawing import Entry, draw, spelled
+from gsbench.reporting.figure_options import WIDTHS, FigureOptions, inches
 
-_DASHES = {"solid": "-", "dash": "--", "dashdot": "-.", "dot": ":"}
-_STYLE: Any = {
-    "font.size": 9,
+Settings = dict[Any, Any]
+
+_STYLE: Settings = {
+    "font.size": 8,
+    "axes.titlesize": "medium",
+    "axes.titlepad": 4,
+    "axes.labelpad": 2,
+    "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "grid.color": "#E8E8E8",
-    "grid.linewidth": 0.6,
-    "xtick.minor.size": 0,
+    "figure.titlesize": "medium",
+    "grid.color": "#999999",
+    "grid.alpha": 0.25,
+    "grid.linewidth": 0.5,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
+    "legend.labelspacing": 0.3,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    **{f"{axis}tick.{key}": 0.6 for axis in "xy" for key in ("major.width", "minor.width")},
+    **{f"{axis}tick.major.{key}": 2.5 for axis in "xy" for key in ("size", "pad")},
+    "savefig.dpi": 300,
     "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
     "svg.hashsalt": "gsbench",
-    "text.usetex": False,
 }
-_WIDTH, _PLOT_HEIGHT, _LEGEND_ROW = 5.5, 3.4, 0.19
-_CHARACTERS_ACROSS = 80
+_NARROWEST_PANEL = 1.6
+_CHARACTER_WIDTH = 0.56 / 72
+"""In inches, per point of font size."""
 
 
-def _draw(axes: Axes, trace: Trace, chart: Chart) -> Any:
-    colour = trace.style.colour
-    if trace.shades is not None:
-        scale = LogNorm() if suits_log(trace.shades) else None
-        cells = axes.scatter(trace.x, trace.y, 45, trace.shades, marker="s", cmap="viridis_r", norm=scale, zorder=3)
-        axes.figure.colorbar(cells, ax=axes).set_label(chart.shade_label, parse_math=False)
-        return cells
-    if trace.kind in ("points", "crosses"):
-        marker, size = ("x", 5) if trace.kind == "crosses" else ("o", 3)
-        return axes.plot(
-            trace.x, trace.y, marker, color=colour, markersize=size, alpha=0.8, clip_on=False, in_layout=False
-        )[0]
-    if trace.band:
-        axes.fill_between(trace.x, *trace.band, color=colour, alpha=0.15, linewidth=0)
-    extra: Any = {"steps": {"drawstyle": "steps-post"}, "marked": {"marker": "o", "markersize": 3}}.get(trace.kind, {})
-    return axes.plot(trace.x, trace.y, color=colour, linestyle=_DASHES[trace.style.dash], linewidth=1.4, **extra)[0]
+def style_settings(styles: Sequence[str]) -> Settings:
+    """gsbench's style, under whatever the user has changed in matplotlib, under the named `styles`."""
+    with matplotlib.rc_context():
+        # Asking for the backend would load one.
+        keys = [key for key in rcParams if key != "backend"]
+        rcParams.update({key: value for key, value in _STYLE.items() if rcParams[key] == rcParamsDefault[key]})
+        for style in styles:
+            try:
+                matplotlib.style.use(style)
+            except OSError:
+                names = suggest(style, matplotlib.style.available)
+                raise InputError(f"--style: '{style}' is neither a matplotlib style nor a file. {names}") from None
+        return {key: rcParams[key] for key in keys if rcParams[key] != rcParamsDefault[key]}
 
 
-def _label_log_ticks(axis: Axis) -> None:
-    """On a short log axis matplotlib labels the minor ticks too, and they run into one another."""
-    low, high = axis.get_view_interval()
-    if high > 300 * low:
-        return
-    axis.set_minor_formatter(NullFormatter())
-    if high > 5 * low:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(lambda value, _: number(value))
-    else:
-        axis.set_major_locator(MaxNLocator(5))
-        axis.set_major_formatter(ScalarFormatter())
+def _wrapped(text: str, width: float, font: str | float) -> str:
+    size = FontProperties(size=font).get_size_in_points()
+    return textwrap.fill(text, max(8, int(width / (_CHARACTER_WIDTH * size))), break_on_hyphens=False)
 
 
-def _figure(chart: Chart) -> Figure:
-    names = [textwrap.fill(trace.name, _CHARACTERS_ACROSS - 8) for trace in chart.traces if trace.in_legend]
-    names += ["target"] * (chart.level is not None)
-    columns = max(1, min(4, _CHARACTERS_ACROSS // (max(map(len, names), default=0) + 8)))
-    lines = -(-sum(name.count("\n") + 1 for name in names) // columns)
-    figure = Figure((_WIDTH, _PLOT_HEIGHT + _LEGEND_ROW * lines), layout="constrained")
-    axes = figure.add_subplot(xscale="log" if chart.x_log else "linear", yscale="log" if chart.y_log else "linear")
-    drawn = [_draw(axes, trace, chart) for trace in chart.traces]
-    handles = [handle for handle, trace in zip(drawn, chart.traces, strict=True) if trace.in_legend]
-    if chart.level is not None:
-        handles.append(axes.axhline(chart.level, color=GREY.colour, linestyle=":", linewidth=1))
-    if chart.y_range:
-        axes.set_ylim(*chart.y_range)
-    if not chart.x_log:
-        axes.margins(x=0.01)
-        axes.locator_params("x", nbins=6)
-        axes.xaxis.set_major_formatter(lambda value, _: number(value, 5))
-    for axis in (axes.xaxis, axes.yaxis):
-        if axis.get_scale() == "log":
-            _label_log_ticks(axis)
-    axes.set_title(textwrap.fill(chart.title, _CHARACTERS_ACROSS - 10), parse_math=False, fontsize=9, pad=8)
-    axes.set_xlabel(chart.x_label, parse_math=False)
-    axes.set_ylabel(chart.y_label, parse_math=False)
-    if handles:  # Below the axes, where it can hide nothing.
-        legend = figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+def _legend_text(label: Label, width: float) -> str:
+    if isinstance(label, Formula):
+        return spelled(label)
+    return "\n".join(map(spelled, _wrapped(label, width - 0.5, rcParams["legend.fontsize"]).splitlines()))
+
+
+def _add_legend(figure: Figure, entries: dict[Label, Entry]) -> None:
+    """Below the axes, where it can hide nothing, in as many columns as fit. The figure grows by its height."""
+    width, height = figure.get_size_inches()
+    handles, names = [entry.handle for entry in entries.values()], [_legend_text(name, width) for name in entries]
+    rows = max(1, sum(len(name) + 6 for name in names) // int(width * 24))
+    while True:
+        legend = figure.legend(handles, names, loc="outside lower center", ncols=math.ceil(len(names) / rows))
+        extent = legend.get_window_extent()
+        if extent.width <= width * figure.dpi or rows >= len(names):
+            break
+        legend.remove()
+        rows += 1
+    figure.set_size_inches(width, height + extent.height / figure.dpi)
+
+
+def _size(panels: int, options: FigureOptions) -> tuple[float, float | None]:
+    """The figure's width, and the height of a row of panels if the user chose one."""
+    width, height = WIDTHS["column" if panels == 1 else "page"], None
+    if rcParams["figure.figsize"] != rcParamsDefault["figure.figsize"] and options.width is None:
+        width, height = rcParams["figure.figsize"]
+    return (
+        width if options.width is None else inches("--width", options.width),
+        height if options.height is None else inches("--height", options.height),
+    )
+
+
+def layout(charts: Sequence[Chart], options: FigureOptions) -> Figure:
+    """`charts` as panels with one legend. Panels always carry their titles, which tell them apart."""
+    width, height = _size(len(charts), options)
+    rows = math.ceil(len(charts) / max(1, int(width / _NARROWEST_PANEL)))
+    columns = math.ceil(len(charts) / rows)
+    titled = options.titles or len(charts) > 1
+    mark_rows = max(len(chart.mark_rows) for chart in charts)
+    height = height or min(max(0.62 * width / columns, 1.5), 3.0) + 0.15 * titled + 0.08 * mark_rows
+    figure = Figure((width, height * rows), layout="constrained")
+    entries = []
+    for place, chart in enumerate(charts):
+        title = _wrapped(chart.title, width / columns - 0.5, rcParams["axes.titlesize"]) if titled else ""
+        axes = figure.add_subplot(rows, columns, place + 1)
+        entries += draw(axes, chart, title, mark_rows)
+        if place % columns and chart.y_label == charts[place - 1].y_label:
+            axes.set_ylabel("")
+    if entries:
+        entries.sort(key=lambda entry: entry.is_key)
+        _add_legend(figure, {entry.full_name if len(charts) == 1 else entry.name: entry for entry in entries})
     return figure
 
 
-def render(chart: Chart, formats: Sequence[str]) -> dict[str, bytes]:
+def render(
+    charts: Sequence[Chart], formats: Sequence[str], options: FigureOptions, settings: Settings
+) -> tuple[float, dict[str, bytes]]:
+    """The figure's width, and its file in each of `formats`. `settings` bring the user's style to a worker."""
     images = {}
-    with matplotlib.rc_context(_STYLE):
-        figure = _figure(chart)
-        for suffix in formats:
-            content = io.BytesIO()
-            figure.savefig(content, format=suffix, dpi=200)
-            figure.set_layout_engine("none")  # The first format has settled the layout.
-            images[suffix] = content.getvalue()
-    return images
+    with matplotlib.rc_context(rcParamsDefault), matplotlib.rc_context(settings):
+        try:
+            figure = layout(charts, options)
+            for suffix in formats:
+                content = io.BytesIO()
+                figure.savefig(content, format=suffix)
+                figure.set_layout_engine("none")  # The first format has settled the layout.
+                images[suffix] = content.getvalue()
+        except (RuntimeError, OSError) as error:
+            if not rcParams["text.usetex"]:
+                raise
+            raise InputError(f"the matplotlib style sets text.usetex, and LaTeX failed: {error}") from None
+    return figure.get_figwidth(), images

@@ -4,19 +4,24 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gsbench.core.digest import digest
-from gsbench.core.errors import InputError, suggest
 from gsbench.core.names import UNITS
-from gsbench.core.writing import safe_name, write_atomically
+from gsbench.core.writing import write_atomically
 from gsbench.reporting import text_formats
 from gsbench.reporting.chart import Chart
 from gsbench.reporting.document import Part
-from gsbench.reporting.gallery import Gallery, galleries
-from gsbench.reporting.latex import latex
+from gsbench.reporting.figure_files import MAIN_FIGURE, figure_files, main_caption
+from gsbench.reporting.figure_options import FigureOptions
+from gsbench.reporting.gallery import galleries
+from gsbench.reporting.latex import figure_tex, label_name, tables_tex
+from gsbench.reporting.table_files import labelled_tables, main_table
 from gsbench.results.collection import Results
 from gsbench.results.store import Store
 
 _IMAGES = ("png", "pdf", "svg")
 _IMAGES_WORTH_A_WORKER = 6
+
+Images = tuple[float, dict[str, bytes]]
+"""A figure's width in inches, and its files by format."""
 
 
 def report_folder(root: Path, results: Results) -> Path:
@@ -25,64 +30,66 @@ def report_folder(root: Path, results: Results) -> Path:
     return root / "reports" / f"merged-{digest(sorted(run.id for run in results.runs))[:10]}"
 
 
-def _named_charts(
-    parts: Sequence[Part], shown: Sequence[Gallery], metrics: Sequence[str]
-) -> Iterator[tuple[str, Chart]]:
-    known = [name for gallery in shown for name in gallery.curves]
-    for metric in (metric for metric in metrics if metric not in known):
-        raise InputError(f"--metric {metric}: these runs have no such curve. {suggest(metric, known)}")
-    taken: set[str] = set()
-    alone = sum(bool(gallery.curves or gallery.others) for gallery in shown) == 1
-    for part, gallery in zip(parts, shown, strict=True):
-        curves = [
-            next(iter(by_unit.values())) for name, by_unit in gallery.curves.items() if name in (metrics or known)
-        ]
-        for chart in (*curves, *gallery.others):
-            stem = safe_name(chart.key) if alone else f"{safe_name(part.title)}-{safe_name(chart.key)}"
-            name = next(
-                name for n in range(1, len(taken) + 2) if (name := stem + f"-{n}" * (n > 1)).lower() not in taken
-            )
-            taken.add(name.lower())
-            yield name, chart
-
-
-def _start_drawing(charts: Collection[Chart], formats: Sequence[str]) -> Iterable[dict[str, bytes]]:
+def _start_drawing(
+    figures: Collection[list[Chart]], formats: Sequence[str], options: FigureOptions
+) -> Iterable[Images]:
     """Workers draw while this process writes the rest."""
     from joblib import Parallel, cpu_count, delayed
 
-    from gsbench.reporting.figures import render
+    from gsbench.reporting.figures import render, style_settings
 
-    workers = max(1, min(cpu_count(), len(charts) * len(formats) // _IMAGES_WORTH_A_WORKER))
+    settings = style_settings(options.styles)
+    workers = max(1, min(cpu_count(), len(figures) * len(formats) // _IMAGES_WORTH_A_WORKER))
     parallel = Parallel(workers, return_as="generator", pre_dispatch="all", max_nbytes=None)
-    drawn: Iterable[dict[str, bytes]] = parallel(delayed(render)(chart, formats) for chart in charts)
+    drawn: Iterable[Images] = parallel(delayed(render)(charts, formats, options, settings) for charts in figures)
     return drawn
 
 
 def _contents(
-    results: Results, parts: Sequence[Part], formats: Collection[str], metrics: Sequence[str]
+    results: Results, parts: Sequence[Part], formats: Collection[str], metrics: Sequence[str], options: FigureOptions
 ) -> Iterator[tuple[str, str | bytes]]:
+    title = ", ".join(dict.fromkeys(experiment.name for experiment in results.experiments)) or "Results"
+    label = label_name(title)
     images = [suffix for suffix in _IMAGES if suffix in formats]
-    shown = galleries(parts, UNITS if "html" in formats else None) if images or "html" in formats else []
-    charts = dict(_named_charts(parts, shown, metrics)) if images else {}
-    drawn = _start_drawing(charts.values(), images) if charts else ()
+    shown = galleries(parts, UNITS if "html" in formats else ()) if images or "html" in formats else []
+    figures = figure_files(parts, shown, metrics, options) if images else {}
+    drawn = _start_drawing(figures.values(), images, options) if figures else ()
     if "html" in formats:
         from gsbench.reporting.page import page
 
-        names = dict.fromkeys(experiment.name for experiment in results.experiments)
-        yield "report.html", page(", ".join(names) or "Results", parts, shown, results)
+        yield "report.html", page(title, parts, shown, results)
     if "markdown" in formats:
         yield "tables.md", text_formats.markdown(parts)
     if "latex" in formats:
-        yield "tables.tex", latex(parts)
+        yield "tables.tex", tables_tex([table for own in labelled_tables(label, parts) for table in own])
+        if table := main_table(label, parts):
+            yield "table.tex", tables_tex([table])
     if "csv" in formats and results.runs:
         yield "summary.csv", text_formats.summary_csv(parts)
         yield "curves.csv", text_formats.curves_csv(results)
-    for name, contents in zip(charts, drawn, strict=True):
+    for name, (width, contents) in zip(figures, drawn, strict=True):
         yield from ((f"{name}.{suffix}", content) for suffix, content in contents.items())
+        if name == MAIN_FIGURE and "pdf" in formats:
+            yield f"{name}.tex", figure_tex(f"{name}.pdf", main_caption(parts, figures[name]), label, width)
 
 
 def write_report(
-    folder: Path, results: Results, parts: Sequence[Part], formats: Collection[str], metrics: Sequence[str] = ()
+    folder: Path,
+    results: Results,
+    parts: Sequence[Part],
+    formats: Collection[str],
+    metrics: Sequence[str],
+    options: FigureOptions,
 ) -> None:
-    for name, content in _contents(results, parts, formats, metrics):
+    """Writes a report.
+
+    Args:
+        folder: Where to.
+        results: The runs.
+        parts: What the report says about them.
+        formats: The kinds of file to write.
+        metrics: The curves that get figure files. All do if this is empty.
+        options: How those figures look.
+    """
+    for name, content in _contents(results, parts, formats, metrics, options):
         write_atomically(folder / name, content.encode() if isinstance(content, str) else content)

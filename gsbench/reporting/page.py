@@ -1,75 +1,67 @@
 """One self-contained HTML page, with the charts drawn by plotly."""
 
-import html
-import math
+import base64
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
 import jinja2
-import numpy as np
 import orjson
 import yaml
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from gsbench.reporting.chart import Chart, Trace
+from gsbench.reporting.curve_charts import metric_words
 from gsbench.reporting.document import Part
+from gsbench.reporting.emphasis import prominence
 from gsbench.reporting.gallery import Gallery
+from gsbench.reporting.glossary import glossary
+from gsbench.reporting.latex import Labelled, label_name, tables_tex
+from gsbench.reporting.page_charts import chart_data
+from gsbench.reporting.table import Table
+from gsbench.reporting.table_files import labelled_tables
+from gsbench.reporting.text_formats import table_csv
 from gsbench.results.collection import Results
 
-
-def _numbers(values: np.ndarray) -> list[float | None]:
-    """Five digits are more than a screen shows, and keep the page small."""
-    return [float(f"{value:.5g}") if math.isfinite(value) else None for value in values.tolist()]
+_ROWS_IN_SIGHT = 14
 
 
-def _text(text: str) -> str:
-    """plotly reads its strings as a subset of HTML."""
-    return html.escape(text, quote=False)
+@dataclass(frozen=True)
+class _ShownTable:
+    table: Table
+    rows: list[tuple[int, list[str]]]
+    """In the order shown, each with its place in `table`."""
+    file: str
+    latex_url: str
+    csv_url: str
 
 
-def _traces(trace: Trace, chart: Chart) -> list[dict[str, Any]]:
-    colour = trace.style.colour
-    shared = {"x": _numbers(trace.x) or [None], "name": _text(trace.name), "legendgroup": trace.name}
-    main: dict[str, Any] = shared | {
-        "y": _numbers(trace.y) or [None],
-        "showlegend": trace.in_legend,
-        "mode": {"line": "lines", "steps": "lines", "marked": "lines+markers"}.get(trace.kind, "markers"),
-        "line": {"color": colour, "dash": trace.style.dash, "shape": "hv" if trace.kind == "steps" else "linear"},
-        "marker": {"color": colour, "symbol": "x" if trace.kind == "crosses" else "circle"},
-        "cliponaxis": trace.kind != "crosses",
-        "hoverlabel": {"namelength": -1},
-    }
-    if trace.shades is not None:
-        scale = {
-            "colorscale": "Viridis",
-            "reversescale": True,
-            "colorbar": {"title": {"text": _text(chart.shade_label)}},
-        }
-        main |= {
-            "marker": {"color": _numbers(trace.shades), "symbol": "square", "size": 11, **scale},
-            "text": _numbers(trace.shades),
-        }
-    if trace.band is None:
-        return [main]
-    edge = shared | {"mode": "lines", "line": {"width": 0}, "showlegend": False, "hoverinfo": "skip"}
-    fill = {"fill": "tonexty", "fillcolor": f"{colour}26"}
-    return [edge | {"y": _numbers(trace.band[0])}, edge | fill | {"y": _numbers(trace.band[1])}, main]
+def _data_url(media_type: str, text: str) -> str:
+    return f"data:{media_type};charset=utf-8;base64,{base64.b64encode(text.encode()).decode()}"
 
 
-def _figure(chart: Chart) -> dict[str, Any]:
-    return {
-        "traces": [item for trace in chart.traces for item in _traces(trace, chart)],
-        "title": _text(chart.title),
-        "xLabel": _text(chart.x_label),
-        "yLabel": _text(chart.y_label),
-        "xLog": chart.x_log,
-        "yLog": bool(chart.y_log),
-        "yRange": chart.y_range and [float(end) for end in chart.y_range],
-        "level": chart.level,
-    }
+def _shown(item: Labelled) -> _ShownTable:
+    """A table that has to scroll begins with the rows that hold its best values."""
+    table, rows = item.table, list(enumerate(item.table.texts))
+    if len(rows) > _ROWS_IN_SIGHT:
+        first_bold = dict(sorted(table.bold, reverse=True))
+        rows.sort(key=lambda row: first_bold.get(row[0], len(table.headers)))
+    urls = _data_url("application/x-tex", tables_tex([item])), _data_url("text/csv", table_csv(table))
+    return _ShownTable(table, rows, item.name.replace(":", "-"), *urls)
+
+
+def _gallery_data(gallery: Gallery) -> dict[str, Any]:
+    curves = [
+        {"metric": name, "words": metric_words(name), "charts": [[unit, chart_data(own[unit])] for unit in own]}
+        for name, own in gallery.curves.items()
+    ]
+    return {"curves": curves, "others": list(map(chart_data, gallery.others))}
+
+
+def _source(name: str) -> str:
+    return files("gsbench.reporting").joinpath(name).read_text(encoding="utf-8")
 
 
 def _recipe_text(recipe: dict[str, Any]) -> str:
@@ -81,27 +73,31 @@ def _recipe_text(recipe: dict[str, Any]) -> str:
 
 
 def page(title: str, parts: Sequence[Part], galleries: Sequence[Gallery], results: Results) -> str:
-    figures = [
-        {
-            "curves": [
-                [name, [[unit, _figure(chart)] for unit, chart in charts.items()]]
-                for name, charts in gallery.curves.items()
-            ],
-            "others": list(map(_figure, gallery.others)),
-        }
-        for gallery in galleries
-    ]
+    """The page of a report, which needs no other file and no network.
+
+    Args:
+        title: The report's name.
+        parts: What it says.
+        galleries: The charts of each part.
+        results: The runs, for their recipes and provenance.
+    """
+    tables = labelled_tables(label_name(title), parts)
+    ordered = sorted(zip(parts, galleries, tables, strict=True), key=lambda item: prominence(item[0]))
     provenance = dict.fromkeys(
         tuple((key, str(value)) for key, value in run.provenance.items() if value is not None) for run in results.runs
     )
-    source = files("gsbench.reporting").joinpath("page.html").read_text(encoding="utf-8")
-    template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
+    template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(
+        _source("page.html")
+    )
     template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     recipes = [(item.name, _recipe_text(item.recipe)) for item in results.experiments]
     return template.render(
         title=title,
-        parts=parts,
-        figures=figures,
+        verdicts=[(place, part) for place, (part, _, _) in enumerate(ordered) if part.headline],
+        sections=[(part, list(map(_shown, own))) for part, _, own in ordered],
+        glossary=glossary(parts),
+        galleries=[_gallery_data(gallery) for _, gallery, _ in ordered],
+        script=Markup(_source("page.js")),
         recipes=recipes,
         provenance=list(filter(None, provenance)),
         plotly=Markup(get_plotlyjs()),

@@ -1,46 +1,79 @@
 """A probe's points, with the fitted envelopes."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from gsbench.analysis.wording import number
-from gsbench.reporting.chart import Chart, Style, Trace, style_at
+from gsbench.analysis.wording import printable
+from gsbench.reporting.chart import Chart, Formula, Label, Trace, math_number
+from gsbench.reporting.curve_charts import GRADIENT_NORM
+from gsbench.reporting.palette import GREY, INK, Style, style_at
 from gsbench.results.probe import ProbeFindings
 
-_FIT = Style("#000000")
+
+class _Charts:
+    def __init__(self, found: ProbeFindings) -> None:
+        self._found = found
+        self._points = {name: np.array(values, float) for name, values in found.points.items()}
+        self._norms = norms = self._points["grad_norm"]
+        self._span = np.geomspace(norms[norms > 0].min(), np.nanmax(norms), 100)
+
+    def _chart(self, key: str, topic: str, y_label: Label, names: dict[str, str], caption: str) -> Chart:
+        """`names` maps each column of points to its name in the legend."""
+        log = key != "bias"
+        title = printable(f"{self._found.problem['name']}: {topic}")
+        chart = Chart(key, title, GRADIENT_NORM, y_label, x_log=True, y_log=log, caption=printable(caption))
+        for slot, (column, name) in enumerate(names.items()):
+            y = np.where(self._points[column] > 0, self._points[column], np.nan) if log else self._points[column]
+            chart.traces.append(Trace(name, self._norms, y, style_at(slot), "points"))
+        return chart
+
+    def _add_fit(self, chart: Chart, formula: str, values: np.ndarray, meaning: str) -> None:
+        chart.traces.append(Trace(Formula(f"${formula}$"), self._span, values, INK))
+        chart.caption += f" The line is the fitted {meaning}."
+
+    def smoothness(self) -> Chart:
+        caption = f"Curvature against the gradient norm, along the trajectory of {self._found.followed}."
+        names = {"hessian": "top Hessian eigenvalue", "secant": "along the step"}
+        chart = self._chart("smoothness", "smoothness", "curvature", names, caption)
+        if "step" in self._points:  # Version 0.1 did not store it.
+            chart.shade_label = "step"
+            for trace, marker in zip(chart.traces, ("circle", "triangle-up"), strict=True):
+                trace.shades, trace.style = self._points["step"], Style(GREY.colour, marker=marker)
+        if constants := self._found.smoothness.constants:
+            L0, L1, alpha = constants
+            growth = f" + {math_number(L1)} ‖∇f‖^{{{math_number(alpha)}}}" if L1 else ""
+            self._add_fit(chart, math_number(L0) + growth, L0 + L1 * self._span**alpha, "envelope")
+        return chart
+
+    def gaps(self) -> Chart | None:
+        if not (self._points["gap"] > 0).any():
+            return None
+        caption = "The loss above its optimum, against the gradient norm."
+        chart = self._chart("pl", "the PŁ condition", Formula("$f − f^{*}$"), {"gap": "measured"}, caption)
+        if constants := self._found.pl.constants:
+            rho, mu = constants
+            formula = f"‖∇f‖^{{{math_number(rho)}}} / (2 · {math_number(mu)})"
+            self._add_fit(chart, formula, self._span**rho / (2 * mu), "bound")
+        return chart
+
+    def noise(self) -> Chart:
+        caption = "The distance from a batch gradient to the full gradient, against the gradient norm."
+        chart = self._chart("noise", "gradient noise", "error of a batch gradient", {"noise": "95% quantile"}, caption)
+        if constants := self._found.noise.constants:
+            tau1, tau2 = constants
+            formula = f"{math_number(tau1)} ‖∇f‖ + {math_number(tau2)}"
+            self._add_fit(chart, formula, tau1 * self._span + tau2, "envelope")
+        return chart
+
+    def bias(self) -> Chart:
+        caption = "The angle between the mean step and the full gradient, for each way of scaling the step."
+        names = {f"bias_{name}": name for name in self._found.bias}
+        return self._chart("bias", "bias of the step", Formula("angle to $∇f$, in degrees"), names, caption)
 
 
-def probe_charts(title: str, found: ProbeFindings) -> Iterator[Chart]:
-    points = {name: np.array(values, float) for name, values in found.points.items()}
-    norms = points["grad_norm"]
-
-    def chart(key: str, y_label: str, columns: dict[str, str], log: bool = True) -> Chart:
-        shown = {name: np.where(points[c] > 0, points[c], np.nan) if log else points[c] for c, name in columns.items()}
-        traces = [Trace(name, norms, y, style_at(slot), "points") for slot, (name, y) in enumerate(shown.items())]
-        return Chart(key, title, "full gradient norm", y_label, traces, x_log=True, y_log=log)
-
-    def with_fit(chart: Chart, name: str, envelope: np.ndarray) -> None:
-        chart.traces.append(Trace(name, x, envelope, _FIT))
-
-    if not (norms > 0).any():
-        return
-    x = np.geomspace(norms[norms > 0].min(), np.nanmax(norms), 100)
-    curvatures = chart("smoothness", "curvature", {"hessian": "top Hessian eigenvalue", "secant": "along the step"})
-    if smoothness := found.smoothness.constants:
-        L0, L1, alpha = smoothness
-        with_fit(curvatures, f"{number(L0)} + {number(L1)}·‖∇f‖^{number(alpha)}", L0 + L1 * x**alpha)
-    yield curvatures
-    if (points["gap"] > 0).any():
-        gaps = chart("pl", "loss − optimum", {"gap": "measured"})
-        if pl := found.pl.constants:
-            rho, mu = pl
-            with_fit(gaps, f"‖∇f‖^{number(rho)} / (2·{number(mu)})", x**rho / (2 * mu))
-        yield gaps
-    if found.bias:
-        errors = chart("noise", "error of a batch gradient", {"noise": "95% quantile"})
-        if noise := found.noise.constants:
-            tau1, tau2 = noise
-            with_fit(errors, f"{number(tau1)}·‖∇f‖ + {number(tau2)}", tau1 * x + tau2)
-        yield errors
-        yield chart("bias", "angle of the mean step to ∇f, degrees", {f"bias_{n}": n for n in found.bias}, False)
+def probe_charts(found: ProbeFindings) -> list[Chart]:
+    """Smoothness, the PŁ condition, noise and bias, as far as the probe could measure them."""
+    if not any(norm > 0 for norm in found.points["grad_norm"]):
+        return []
+    charts = _Charts(found)
+    stochastic = [charts.noise(), charts.bias()] if found.bias else []
+    return [chart for chart in (charts.smoothness(), charts.gaps(), *stochastic) if chart]

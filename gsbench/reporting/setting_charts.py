@@ -1,105 +1,180 @@
-"""Charts of outcomes against settings, from a grid's rows or from a sweep's trials."""
+"""Charts of outcomes against settings: the rate, any other axis of a grid, and rate by clip."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from gsbench.analysis.notes import rate_of
-from gsbench.analysis.verdict import Verdict
-from gsbench.analysis.wording import printable
-from gsbench.reporting.chart import GREY, Chart, Style, Trace, padded, suits_log
-from gsbench.results.tuning import Tuning
+from gsbench.analysis.wording import number, printable, setting_text
+from gsbench.reporting.attempts import Attempt, Attempts, axes_text
+from gsbench.reporting.chart import Chart, Fate, Mark, MarkRow, Trace, padded, suits_log
+from gsbench.reporting.palette import GREY, Palette, Style
+
+_MOST_LINES = 12
+_MOST_NAMED_TICKS = 8
+_FATE_LOOKS: dict[Fate, tuple[Any, Style]] = {
+    Fate.DIVERGED: ("crosses", Style("#B2182B")),
+    Fate.MISSED: ("rings", GREY),
+    Fate.STOPPED: ("faint", GREY),
+    Fate.FAILED: ("crosses", GREY),
+}
 
 
-class Outcome(NamedTuple):
-    rate: float
-    clip: float | None
-    score: float
-    """Not finite where the setting missed the target or diverged."""
-    diverged: bool
-    on_rate_line: bool = True
+@dataclass
+class _Line:
+    label: str
+    items: list[Attempt] = field(default_factory=list)
 
 
-def grid_outcomes(verdict: Verdict) -> tuple[dict[str, list[Outcome]], str]:
-    by_label: dict[str, list[Outcome]] = defaultdict(list)
-    costs = any(row.cost and math.isfinite(row.cost.median) for row in verdict.rows)
-    for row in verdict.rows:
-        if rate := rate_of(row):
-            score = row.cost.median if costs and row.cost else row.final.median
-            by_label[printable(row.group.label)].append(
-                Outcome(rate, row.group.optimizer.get("clip"), score, row.diverged > 0)
-            )
-    return by_label, f"{verdict.section.unit} to target" if costs else "final objective"
+def _lines(items: Sequence[Attempt], apart_by: Callable[[str], bool]) -> dict[str, _Line]:
+    """One line for each method and each place on the axes that `apart_by` accepts, by name."""
+    lines: dict[str, _Line] = {}
+    for item in items:
+        place = axes_text({key: value for key, value in item.axes.items() if apart_by(key)})
+        name = printable(item.label) + (f" ({place})" if place else "")
+        lines.setdefault(name, _Line(item.label)).items.append(item)
+    return lines
 
 
-def trial_outcomes(findings: Sequence[Tuning]) -> tuple[dict[str, list[Outcome]], str]:
-    by_label: dict[str, list[Outcome]] = defaultdict(list)
-    for item in findings:
-        for trial in item.trials:
-            counts = trial.misses <= item.misses and not trial.stopped_early
-            outcome = Outcome(
-                trial.lr,
-                trial.clip,
-                trial.score if counts and trial.score is not None else math.inf,
-                trial.diverged > 0,
-                trial.rate_scan,
-            )
-            by_label[printable(item.label)].append(outcome)
-    return by_label, findings[0].criterion
+def _marks(placed: Sequence[tuple[float, Attempt]], where: Callable[[float], str]) -> list[Mark]:
+    return [Mark(x, item.fate, f"{where(x)}: {item.story}") for x, item in placed if item.fate]
 
 
-def sensitivity_chart(
-    title: str, outcomes: dict[str, list[Outcome]], score_label: str, styles: dict[str, Style]
-) -> Chart | None:
-    """The best score at each rate. Crosses on the top edge mark rates at which runs diverged."""
-    pick = max if score_label.endswith("accuracy") else min
-    chart = Chart("rate-sensitivity", title, "rate", score_label, x_log=True)
-    blowups = {}
-    for label, own in outcomes.items():
-        by_rate = defaultdict(list)
-        for outcome in (outcome for outcome in own if outcome.on_rate_line):
-            by_rate[outcome.rate].append(outcome)
-        if len(rates := sorted(by_rate)) > 2:
-            scores = [
-                pick((o.score for o in by_rate[rate] if math.isfinite(o.score)), default=math.nan) for rate in rates
-            ]
-            name = f"{label} (no rate works)" if np.isnan(scores).all() else label
-            chart.traces.append(Trace(name, np.array(rates), np.array(scores), styles[label], "marked"))
-            blowups[label] = np.array([rate for rate in rates if all(o.diverged for o in by_rate[rate])])
-    finite = np.array([score for trace in chart.traces for score in trace.y if math.isfinite(score)])
-    if not len(finite):
+def _add_line(
+    chart: Chart, name: str, style: Style, attempts: Attempts, placed: Sequence[tuple[float, Attempt]], axis: str
+) -> None:
+    """The best attempt at each place, and a mark wherever that one went wrong."""
+    by_place = defaultdict(list)
+    for x, item in placed:
+        by_place[x].append(item)
+    best = [(x, attempts.best(by_place[x])) for x in sorted(by_place)]
+    xs, scores, lows, highs = np.array([(x, item.score, *item.interval) for x, item in best]).T
+    bounded = np.isfinite(scores + lows + highs)
+    band = (np.where(bounded, lows, np.nan), np.where(bounded, highs, np.nan)) if bounded.any() else None
+    chart.traces.append(Trace(name, xs, scores, style, "marked", band))
+    if marks := _marks(best, lambda x: f"{axis} {chart.x_ticks.get(x) or number(x)}"):
+        chart.mark_rows.append(MarkRow(name, style, marks))
+
+
+def _finished(chart: Chart) -> Chart | None:
+    if not chart.traces:
         return None
-    chart.y_log = suits_log(finite)
-    chart.y_range = padded(finite, chart.y_log)
-    for label, x in blowups.items():
-        chart.traces.append(
-            Trace(label, x, np.full(len(x), chart.y_range[1]), styles[label], "crosses", in_legend=False)
-        )
-    if any(map(len, blowups.values())):
-        chart.traces.append(Trace("runs diverged", np.zeros(0), np.zeros(0), GREY, "crosses"))
+    scores = np.concatenate([trace.y for trace in chart.traces])
+    if len(scores := scores[np.isfinite(scores)]):
+        chart.y_log = suits_log(scores)
+        ends = np.concatenate([scores, *(end for trace in chart.traces for end in trace.band or ())])
+        # An interval may reach far beyond every median, and would then flatten the lines.
+        low, high = padded(scores, chart.y_log)
+        near = ends[(ends >= low - abs(low) / 2) & (ends <= high + abs(high) / 2)]
+        chart.y_range = padded(near, chart.y_log)
+    if any(trace.band for trace in chart.traces):
+        chart.caption += " Points are medians over seeds, and bands are 95% intervals."
+    if chart.mark_rows:
+        chart.caption += " Marks above the plot show where runs went wrong."
     return chart
 
 
-def stability_chart(title: str, label: str, outcomes: Sequence[Outcome], score_label: str) -> Chart | None:
-    placed = [outcome for outcome in outcomes if isinstance(outcome.clip, float | int)]
-    if len({outcome.rate for outcome in placed}) < 2 or len({outcome.clip for outcome in placed}) < 2:
+def _rate_lines(attempts: Attempts) -> dict[str, _Line]:
+    """Each place on the other axes has its own line. If that makes too many, the best of them stands for all."""
+    rated = [item for item in attempts.items if item.rate]
+    for apart_by in (lambda key: True, lambda key: key == "batch_size", lambda key: False):
+        lines = {name: line for name, line in _lines(rated, apart_by).items() if len({i.rate for i in line.items}) > 1}
+        if len(lines) <= _MOST_LINES:
+            break
+    return lines
+
+
+def _rate_chart(key: str, title: str, attempts: Attempts, palette: Palette) -> Chart | None:
+    chart = Chart(key, title, attempts.rate_name, attempts.measure, x_log=True)
+    chart.caption = f"The {attempts.measure} at each learning rate that was tried."
+    lines = _rate_lines(attempts)
+    styles = palette.styles({name: line.label for name, line in lines.items()})
+    for name, line in lines.items():
+        rated = [(item.rate, item) for item in line.items if item.rate]
+        if on_line := [pair for pair in rated if pair[1].on_rate_line]:
+            _add_line(chart, name, styles[name], attempts, on_line, "rate")
+        if others := [pair for pair in rated if not pair[1].on_rate_line]:
+            rates, scores = np.array([(rate, item.score) for rate, item in others]).T
+            chart.traces.append(Trace(name, rates, scores, styles[name], "faint", in_legend=not on_line))
+            if marks := _marks(others, lambda rate: f"rate {number(rate)}, at other settings"):
+                chart.mark_rows.append(MarkRow(name, styles[name], marks, faint=True))
+    if any(trace.kind == "faint" for trace in chart.traces):
+        chart.caption += " Lines vary the rate alone, around the best setting; faint points are the other trials."
+    elif any(len({axes_text(item.axes) for item in line.items}) > 1 for line in lines.values()):
+        chart.caption += " Each point is the best of the settings with that rate."
+    return _finished(chart)
+
+
+def _axes_worth_a_chart(items: Sequence[Attempt]) -> list[str]:
+    """Axes that were zipped together would give the same chart, so the first stands for them."""
+    by_pattern: dict[tuple[int, ...], str] = {}
+    for axis in dict.fromkeys(key for item in items for key in item.axes):
+        places: dict[str, int] = {}
+        pattern = tuple(places.setdefault(repr(item.axes.get(axis)), len(places)) for item in items)
+        by_pattern.setdefault(pattern, axis)
+    return list(by_pattern.values())
+
+
+def _axis_chart(key: str, title: str, axis: str, attempts: Attempts, palette: Palette) -> Chart | None:
+    items = [item for item in attempts.items if axis in item.axes]
+    values = {setting_text(item.axes[axis], 6): item.axes[axis] for item in items}
+    words = printable(axis.replace("_", " "))
+    chart = Chart(key, title, words, attempts.measure, caption=f"The {attempts.measure} against {words}.")
+    if all(type(value) in (int, float) for value in values.values()):
+        places = {text: float(value) for text, value in values.items()}
+        chart.x_log = suits_log(np.array(list(places.values())))
+        ordered = np.sort(np.log(list(places.values())) if chart.x_log else list(places.values()))
+        if len(places) <= _MOST_NAMED_TICKS and np.diff(ordered).min(initial=math.inf) >= np.ptp(ordered) / 10:
+            chart.x_ticks = {place: number(place) for place in places.values()}
+    else:
+        places = {text: float(place) for place, text in enumerate(values)}
+        chart.x_ticks = {place: printable(text) for text, place in places.items()}
+    lines = _lines(items, lambda _: False)
+    for name, line in lines.items():
+        placed = [(places[setting_text(item.axes[axis], 6)], item) for item in line.items]
+        _add_line(chart, name, palette[line.label], attempts, placed, words)
+    if len(items) > sum(len(trace.x) for trace in chart.traces):
+        chart.caption += " Each point is the best of the settings with that value."
+    return _finished(chart)
+
+
+def _stability_chart(title: str, name: str, items: Sequence[Attempt], attempts: Attempts) -> Chart | None:
+    by_cell = defaultdict(list)
+    for item in (item for item in items if item.rate and item.clip):
+        by_cell[item.rate, item.clip].append(item)
+    rates, clips = (len({cell[side] for cell in by_cell}) for side in (0, 1))
+    if min(rates, clips) < 2 or (len(by_cell) == rates == clips and all(item.on_rate_line for item in items)):
         return None
-    rate, clip, score, diverged = np.array([outcome[:4] for outcome in placed], float).T
-    scored = np.isfinite(score) & (diverged == 0)
-    missed, lost = ~scored & (diverged == 0), diverged == 1
-    traces = [
-        Trace("finished", rate[scored], clip[scored], GREY, "cells", shades=score[scored], in_legend=False),
-        Trace(
-            "missed the target" if "target" in score_label else "stopped early",
-            rate[missed],
-            clip[missed],
-            Style("#AAAAAA"),
-            "points",
-        ),
-        Trace("runs diverged", rate[lost], clip[lost], Style("#D55E00"), "crosses"),
-    ]
-    traces = [trace for trace in traces if len(trace.x)]
-    return Chart(f"stability-{label}", f"{title}: {label}", "rate", "clip", traces, True, True, shade_label=score_label)
+    best = [attempts.best(own) for own in by_cell.values()]
+    chart = Chart(f"stability-{name}", f"{title}: {name}", attempts.rate_name, "clipping threshold", [], True, True)
+    chart.shade_label = attempts.measure
+    chart.caption = f"The {attempts.measure} of {name} at each learning rate and clipping threshold that was tried."
+    for fate in (None, *Fate):
+        if own := [(item.rate, item.clip, item.score) for item in best if item.fate is fate]:
+            rate, clip, score = np.array(own, float).T
+            if fate is None:
+                chart.traces.append(Trace(name, rate, clip, GREY, "cells", shades=score, in_legend=False))
+            else:
+                kind, style = _FATE_LOOKS[fate]
+                chart.traces.append(Trace(fate.value, rate, clip, style, kind))
+    return chart
+
+
+def setting_charts(title: str, scored: Sequence[Attempts], palette: Palette) -> Iterator[Chart | None]:
+    """Every chart that the attempts allow.
+
+    Args:
+        title: The problem's.
+        scored: The same attempts by the main measure, and then by their final value if that is another.
+        palette: The report's.
+    """
+    for attempts, suffix in zip(scored, ("", "-final"), strict=False):
+        yield _rate_chart(f"rate-sensitivity{suffix}", title, attempts, palette)
+        if all(item.on_rate_line for item in attempts.items):  # A sweep's axes are charted from its fresh runs.
+            for axis in _axes_worth_a_chart(attempts.items):
+                yield _axis_chart(f"by-{axis}{suffix}", title, axis, attempts, palette)
+    for name, line in _lines(scored[0].items, lambda key: key == "batch_size").items():
+        yield _stability_chart(title, name, line.items, scored[0])

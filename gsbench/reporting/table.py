@@ -1,7 +1,7 @@
 """A table as data, which each output formats and escapes in its own way."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gsbench.analysis.wording import number
 
@@ -31,6 +31,8 @@ class Table:
     """How many columns at the left hold words; the others hold numbers."""
     bold: set[tuple[int, int]] = field(default_factory=set)
     """Row and column of the best cells."""
+    headings: dict[int, str] = field(default_factory=dict)
+    """In a table of several problems: the row at which each begins, and its name."""
 
     @property
     def texts(self) -> list[list[str]]:
@@ -41,6 +43,15 @@ class Table:
     def widths(self) -> list[int]:
         """In characters, with the gap between columns."""
         return [max(map(len, column)) + 2 for column in zip(self.headers, *self.texts, strict=True)]
+
+    def only(self, columns: Sequence[int]) -> "Table":
+        """The table without its other columns."""
+        return replace(
+            self,
+            headers=[self.headers[column] for column in columns],
+            rows=[[cells[column] for column in columns] for cells in self.rows],
+            bold={(row, columns.index(column)) for row, column in self.bold if column in columns},
+        )
 
     def tabulated(self, style: str, escape: Callable[[str], str], bold: str) -> str:
         from tabulate import tabulate

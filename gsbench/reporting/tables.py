@@ -14,7 +14,7 @@ from gsbench.reporting.table import Cell, Number, Table
 from gsbench.results.record import HELD_OUT
 
 
-def _own_sign(estimate: Estimate, measure: str) -> Estimate:
+def own_sign(estimate: Estimate, measure: str) -> Estimate:
     middle, *ends = (badness(value, measure) for value in estimate)
     return Estimate(middle, min(ends), max(ends))
 
@@ -72,7 +72,7 @@ def summary_table(verdict: Verdict, rows: Sequence[Row] | None = None) -> Table:
         header = printable(measure.replace("_", " ")) if measure.startswith(HELD_OUT) else measure_title(measure)
         columns[header] = [
             _cell(
-                _own_sign(row.values[measure], measure), row.runs, "failed" if row.failed > row.diverged else "diverged"
+                own_sign(row.values[measure], measure), row.runs, "failed" if row.failed > row.diverged else "diverged"
             )
             for row in rows
         ]
@@ -89,7 +89,7 @@ def summary_records(verdict: Verdict) -> list[dict[str, Any]]:
     for row in shown_order(verdict):
         record = {"problem": section.title, "optimizer": row.group.name, "target": section.goal, "unit": section.unit}
         counts = {"runs": row.runs, "reached": row.reached, "diverged": row.diverged, "failed": row.failed}
-        others = {name: _own_sign(value, name) for name, value in row.values.items() if name != "objective"}
+        others = {name: own_sign(value, name) for name, value in row.values.items() if name != "objective"}
         estimates = {"cost": row.cost, "final": row.final, **others}
         parts = {
             f"{name}_{part}": getattr(value, part, None)

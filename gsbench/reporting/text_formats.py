@@ -3,13 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import orjson
 
 from gsbench.reporting.document import Part
+from gsbench.reporting.table import Number, Table
 from gsbench.reporting.tables import summary_records
 from gsbench.results.collection import Results
 
@@ -35,13 +36,27 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
+def _csv(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, cells) for cells in rows)
+    return text.getvalue()
+
+
+def table_csv(table: Table) -> str:
+    """`table` with every digit of its numbers, and a column for each end of an interval."""
+    columns: list[list[Any]] = []
+    for header, *cells in zip(table.headers, *table.rows, strict=True):
+        columns.append([header, *(cell.value if isinstance(cell, Number) else cell for cell in cells)])
+        intervals = [cell.interval if isinstance(cell, Number) else None for cell in cells]
+        for side, name in enumerate(("low", "high") if any(intervals) else ()):
+            columns.append([f"{header} {name}", *(ends[side] if ends else "" for ends in intervals)])
+    return _csv(zip(*columns, strict=True))
+
+
 def summary_csv(parts: Sequence[Part]) -> str:
     records = [record for part in parts if part.verdict for record in summary_records(part.verdict)]
-    text = io.StringIO()
     names = list(dict.fromkeys(name for record in records for name in record))  # Problems differ in their metrics.
-    rows: list[Sequence[Any]] = [names, *([record.get(name) for name in names] for record in records)]
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
-    return text.getvalue()
+    return _csv([names, *([record.get(name) for name in names] for record in records)])
 
 
 def curves_csv(results: Results) -> bytes:
@@ -51,9 +66,7 @@ def curves_csv(results: Results) -> bytes:
     columns = list(dict.fromkeys(name for run in results.runs for name in run.curve))
 
     def line(cells: Sequence[Any]) -> bytes:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerow(map(_inert, cells))
-        return text.getvalue().encode()[:-1]
+        return _csv([cells]).encode()[:-1]
 
     blocks = [line([*settings, *columns]) + b"\n"]
     for run, description in zip(results.runs, described, strict=True):

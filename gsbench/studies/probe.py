@@ -64,7 +64,8 @@ def trace(
             marks = [mark for mark in marks if mark > training.progress]
             before = instance.flatten(training.w).clone()
             training.step()
-            measured.append(geometry.measure(before, instance.flatten(training.w) - before))
+            point = geometry.measure(before, instance.flatten(training.w) - before)
+            measured.append(point | {"step": np.full(len(seeds), training.oracle.steps - 1.0)})
             session.progress.moved(1 - len(marks) / points)
     return {name: np.stack([values[name] for values in measured]) for name in measured[0]}, training, geometry
 

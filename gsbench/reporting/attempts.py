@@ -1,0 +1,151 @@
+"""The settings that were tried and how each fared, from a grid's rows or from a sweep's trials."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gsbench.analysis.groups import Group, higher_is_better
+from gsbench.analysis.intervals import Estimate
+from gsbench.analysis.notes import rate_of
+from gsbench.analysis.summary import Row
+from gsbench.analysis.verdict import Verdict
+from gsbench.analysis.wording import measure_title, printable, setting_text
+from gsbench.reporting.chart import Fate
+from gsbench.reporting.tables import own_sign
+from gsbench.results.tuning import TrialRecord, Tuning
+
+_NO_AXES = ("name", "code", "lr", "normalized_lr")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One setting of one method, over its seeds."""
+
+    label: str
+    axes: Mapping[str, Any]
+    """Its place on the grid's axes, other than the rate."""
+    rate: float | None
+    clip: float | None
+    score: float
+    """NaN where too many runs met `fate` for there to be one."""
+    fate: Fate | None
+    """The worst that befell its runs."""
+    story: str
+    """The fate in words, with the count of runs."""
+    interval: tuple[float, float] = (math.nan, math.nan)
+    on_rate_line: bool = True
+    """False for a trial that differs from the best in more than its rate."""
+
+
+@dataclass
+class Attempts:
+    """Attempts that are scored alike."""
+
+    measure: str
+    """What the scores are, such as "final objective"."""
+    items: list[Attempt] = field(default_factory=list)
+    rate_name: str = "learning rate"
+
+    def best(self, among: Sequence[Attempt]) -> Attempt:
+        sign = -1 if higher_is_better(self.measure) else 1
+        return min(among, key=lambda item: math.inf if math.isnan(item.score) else sign * item.score)
+
+
+def axes_text(axes: Mapping[str, Any]) -> str:
+    return printable(", ".join(f"{key}={setting_text(value)}" for key, value in axes.items()))
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif prefix or key not in _NO_AXES:
+            yield f"{prefix}{key}", value
+
+
+def _given_settings(group: Group) -> Mapping[str, Any]:
+    """Version 0.1 did not store which settings of a tuned run were held, but it never searched the batch size."""
+    if group.runs[0].protocol == "tuned" and group.runs[0].held is None:
+        return {"batch_size": group.optimizer.get("batch_size")}
+    return group.settings
+
+
+def _grid_axes(labelled: Sequence[tuple[str, Mapping[str, Any]]]) -> list[dict[str, Any]]:
+    """For each label and its settings, those in which the entries of that label differ."""
+    given = [(label, dict(_flat(settings))) for label, settings in labelled]
+    keys = dict.fromkeys(key for _, settings in given for key in settings)
+    values: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for label, settings in given:
+        for key in keys:
+            values[label, key].add(repr(settings.get(key)))
+    return [{key: settings.get(key) for key in keys if len(values[label, key]) > 1} for label, settings in given]
+
+
+def _row_attempt(row: Row, axes: dict[str, Any], estimate: Estimate, missed: int) -> Attempt:
+    scored = math.isfinite(estimate.median)
+    counts = {Fate.DIVERGED: row.diverged, Fate.FAILED: row.failed, Fate.MISSED: 0 if scored else missed}
+    fate = next((fate for fate, count in counts.items() if count), None)
+    clip = row.group.optimizer.get("clip")
+    return Attempt(
+        row.group.label,
+        axes,
+        None if row.group.runs[0].protocol == "tuned" else rate_of(row),
+        clip if isinstance(clip, float | int) else None,
+        estimate.median if scored else math.nan,
+        fate,
+        f"{fate.value} on {counts[fate]} of {row.runs} seeds" if fate else "",
+        (estimate.low, estimate.high),
+    )
+
+
+def _rate_name(rows: Sequence[Row]) -> str:
+    normalized = ["normalized_lr" in row.group.optimizer for row in rows if rate_of(row)]
+    if not any(normalized):
+        return "learning rate"
+    return "normalized learning rate" if all(normalized) else "learning rate, normalized where given so"
+
+
+def grid_attempts(verdict: Verdict) -> list[Attempts]:
+    """A section's rows, scored by their cost to the target if that decides, and by their final value."""
+    section, rate_name = verdict.section, _rate_name(verdict.rows)
+    places = _grid_axes([(row.group.label, _given_settings(row.group)) for row in verdict.rows])
+    placed = list(zip(verdict.rows, places, strict=True))
+    measure = section.measures[0]
+    finals = [_row_attempt(row, axes, own_sign(row.values[measure], measure), 0) for row, axes in placed]
+    scored = [Attempts(measure_title(measure), finals, rate_name)]
+    costs = [_row_attempt(row, axes, row.cost, row.runs - row.reached) for row, axes in placed if row.cost]
+    if section.criterion == "cost" and not all(math.isnan(item.score) for item in costs):
+        scored.insert(0, Attempts(f"{section.unit} to target", costs, rate_name))
+    return scored
+
+
+def _trial_attempt(
+    tuning: Tuning, axes: dict[str, Any], trial: TrialRecord, score: float | None, most_misses: float
+) -> Attempt:
+    seeds = len(tuning.tuning_seeds)
+    if trial.diverged:
+        fate, story = Fate.DIVERGED, f"diverged on {trial.diverged} of {seeds} seeds"
+    elif trial.stopped_early:
+        fate, story = Fate.STOPPED, "stopped early, since it fell behind the best"
+    elif score is None or trial.misses > most_misses:
+        fate, story = Fate.MISSED, f"missed the target on {trial.misses} of {seeds} seeds"
+    else:
+        fate, story = None, ""
+    shown = math.nan if score is None or trial.stopped_early or trial.misses > most_misses else score
+    return Attempt(tuning.label, axes, trial.lr, trial.clip, shown, fate, story, on_rate_line=trial.rate_scan)
+
+
+def trial_attempts(tunings: Sequence[Tuning]) -> list[Attempts]:
+    """The trials of each method's recommended study, scored by the criterion of the tuning."""
+    held = [
+        (item.label, item.axes or {key: value for key, value in item.best.items() if key not in item.searched})
+        for item in tunings
+    ]
+    trials = [
+        (item, axes, trial) for item, axes in zip(tunings, _grid_axes(held), strict=True) for trial in item.trials
+    ]
+    # A trial's cost is over the seeds that arrived, so one that missed more often than the best has none to compare.
+    scored = [_trial_attempt(item, axes, trial, trial.score, item.misses) for item, axes, trial in trials]
+    return [Attempts(tunings[0].criterion, scored)]

@@ -1,0 +1,199 @@
+"""Draws one chart on matplotlib axes, in whatever style is in force."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import rcParams, rcParamsDefault
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
+from matplotlib.transforms import offset_copy
+
+from gsbench.reporting.chart import Chart, Fate, Formula, Label, Mark, Trace, math_number, suits_log
+from gsbench.reporting.latex_text import escaped
+from gsbench.reporting.palette import COLOURS, GREY, INK, Style
+
+_DASHES = {"solid": "-", "dash": "--", "dashdot": "-.", "dot": ":"}
+_MARKERS = {
+    None: "o",
+    "circle": "o",
+    "square": "s",
+    "triangle-up": "^",
+    "diamond": "D",
+    "triangle-down": "v",
+    "star": "*",
+    "pentagon": "p",
+}
+_FATE_MARKERS = {Fate.DIVERGED: "x", Fate.MISSED: "o", Fate.STOPPED: "|", Fate.FAILED: "s"}
+_SYMBOLS = str.maketrans({"‖": r"\Vert ", "∇": r"\nabla ", "−": "-", "×": r"{\times}", "·": r"\cdot "})
+_MARKERS_ON_A_LINE = 7
+_CROSSES_ACROSS = 16
+
+
+class Entry(NamedTuple):
+    """A line of a legend."""
+
+    handle: Artist
+    name: Label
+    full_name: Label
+    is_key: bool = False
+    """Whether it explains a sign, such as the target's line, and so comes after the methods."""
+
+
+def _key(handle: Artist, name: str) -> Entry:
+    return Entry(handle, name, name, is_key=True)
+
+
+def spelled(label: Label) -> str:
+    """The label as matplotlib reads it. A user's dollar signs stay dollar signs."""
+    if isinstance(label, Formula):
+        return re.sub(r"\$.*?\$", lambda math: math[0].translate(_SYMBOLS), label.source)
+    return escaped(label) if rcParams["text.usetex"] else label.replace("$", r"\$")
+
+
+def _colour(style: Style) -> Any:
+    """Where the user's style has its own colours, they take the places of the palette's."""
+    cycle = rcParams["axes.prop_cycle"]
+    if style.colour == INK.colour:
+        return rcParams["text.color"]
+    if style.colour in COLOURS and cycle != rcParamsDefault["axes.prop_cycle"] and "color" in cycle.keys:
+        return cycle.by_key()["color"][COLOURS.index(style.colour) % len(cycle)]
+    return style.colour
+
+
+def _shaded(axes: Axes, trace: Trace, scale: Normalize) -> Artist:
+    """Cells show scores, where less is better and brighter; points show time."""
+    size, cells = rcParams["lines.markersize"], trace.kind == "cells"
+    marker, colours = ("s", "viridis_r") if cells else (_MARKERS[trace.style.marker], "viridis")
+    area = (1.5 * size if cells else size) ** 2
+    axes.scatter(trace.x, trace.y, area, trace.shades, marker=marker, cmap=colours, norm=scale, linewidths=0, zorder=2)
+    return Line2D([], [], linestyle="", marker=marker, color=GREY.colour)
+
+
+def _line(axes: Axes, trace: Trace, chart: Chart, place: int) -> Artist:
+    colour, marker = _colour(trace.style), _MARKERS[trace.style.marker]
+    if trace.band:
+        axes.fill_between(trace.x, *trace.band, color=colour, alpha=0.15, linewidth=0)
+    dots = {"linestyle": "", "marker": marker, "markeredgewidth": 0}
+    looks: dict[str, dict[str, Any]] = {
+        "marked": {"marker": marker},
+        "points": dots | {"alpha": 0.8},
+        "faint": dots | {"alpha": 0.25},
+        "crosses": {"linestyle": "", "marker": "x"},
+        "rings": {"linestyle": "", "marker": "o", "fillstyle": "none"},
+    }
+    look = {"color": colour, "linestyle": _DASHES[trace.style.dash]} | looks.get(trace.kind, {})
+    if trace.kind == "steps":
+        look["drawstyle"] = "steps-post"
+    if trace.kind in ("line", "steps") and trace.style.marker:
+        gap = max(1, len(trace.x) // _MARKERS_ON_A_LINE)  # Staggered, so that lines which coincide show each marker.
+        look |= {"marker": marker, "markevery": (gap * place // len(chart.traces), gap)}
+    return axes.plot(trace.x, trace.y, **look)[0]
+
+
+def _merged(marks: list[Mark], closest: float) -> list[Mark]:
+    """Crosses too close to tell apart become one, which counts them all."""
+    merged: list[Mark] = []
+    for mark in marks:
+        if merged and mark.x - merged[-1].x < closest:
+            merged[-1] = merged[-1]._replace(ties=merged[-1].ties + mark.ties)
+        else:
+            merged.append(mark)
+    return merged
+
+
+def _fate_look(fate: Fate) -> dict[str, Any]:
+    return {"linestyle": "", "marker": _FATE_MARKERS[fate], "fillstyle": "none", "markeredgewidth": 0.8}
+
+
+def _draw_marks(axes: Axes, chart: Chart, rows: int) -> float:
+    """Draws the marks above the axes, and returns how many points of height `rows` rows of them take."""
+    figure, pitch = axes.get_figure(root=True), 1.7 * rcParams["lines.markersize"]
+    low, high = axes.get_xlim()
+    for place, row in enumerate(chart.mark_rows):
+        rise = pitch * (len(chart.mark_rows) - place - 0.3)
+        where = offset_copy(axes.get_xaxis_transform(), figure, y=rise, units="points")
+        marks = [mark for mark in row.marks if low <= mark.x <= high]
+        if not chart.x_log and not chart.x_ticks:
+            marks = _merged(marks, (high - low) / _CROSSES_ACROSS)
+        colour = _colour(row.style)
+        for fate in chart.fates:
+            if x := [mark.x for mark in marks if mark.fate is fate]:
+                look: dict[str, Any] = _fate_look(fate) | {"alpha": 0.35 if row.faint else 1}
+                axes.plot(x, np.ones(len(x)), transform=where, color=colour, clip_on=False, **look)
+        beside = offset_copy(where, figure, x=0.45 * pitch, units="points")
+        for mark in (mark for mark in marks if mark.ties > 1):
+            axes.text(mark.x, 1, str(mark.ties), transform=beside, color=colour, size="x-small", va="center")
+    return float(pitch * rows)
+
+
+def _tick(value: float, _: float) -> str:
+    text = math_number(value, 5)
+    return spelled(Formula(f"${text}$")) if "^" in text or value < 0 else text.replace("{,}", ",")
+
+
+def _label_ticks(axis: Axis) -> None:
+    """On a short log axis matplotlib labels the minor ticks too, and they run into one another."""
+    low, high = axis.get_view_interval()
+    if axis.get_scale() == "log":
+        axis.set_minor_formatter(NullFormatter())
+        if high > 100 * low:
+            return
+    if axis.get_scale() == "log" and high > 6 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 3) if isinstance(axis, XAxis) else (1, 2, 5)))
+    else:
+        axis.set_major_locator(MaxNLocator(4 if isinstance(axis, XAxis) else 6, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(_tick)
+
+
+def _set_axes(axes: Axes, chart: Chart) -> None:
+    if chart.x_ticks:
+        names = [spelled(name) for name in chart.x_ticks.values()]
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 32 else {}
+        axes.set_xticks(list(chart.x_ticks), names, **slant)
+        axes.xaxis.set_minor_locator(NullLocator())
+    elif not chart.x_log:
+        axes.margins(x=0.01)
+    axes.set_xlim(chart.x_range or axes.get_xlim())
+    axes.set_ylim(chart.y_range or axes.get_ylim())
+    for axis in (axes.yaxis,) if chart.x_ticks else (axes.xaxis, axes.yaxis):
+        _label_ticks(axis)
+    axes.set_xlabel(spelled(chart.x_label))
+    axes.set_ylabel(spelled(chart.y_label))
+
+
+def draw(axes: Axes, chart: Chart, title: str = "", mark_rows: int = 0) -> list[Entry]:
+    """Draws `chart` on `axes`, and returns the entries of its legend.
+
+    Args:
+        axes: Where to draw.
+        chart: What to draw.
+        title: Set above the axes and their marks.
+        mark_rows: Leaves room for this many rows of marks, so that neighbouring panels' titles line up.
+    """
+    axes.set(xscale="log" if chart.x_log else "linear", yscale="log" if chart.y_log else "linear")
+    shades = np.concatenate([[], *(trace.shades for trace in chart.traces if trace.shades is not None)])
+    scale = LogNorm() if suits_log(shades) else Normalize()
+    scale.autoscale(shades)
+    entries = []
+    for place, trace in enumerate(chart.traces):
+        handle = _line(axes, trace, chart, place) if trace.shades is None else _shaded(axes, trace, scale)
+        if trace.shades is not None and len(axes.collections) == 1:
+            bar = axes.figure.colorbar(axes.collections[0], ax=axes, label=spelled(chart.shade_label), pad=0.02)
+            _label_ticks(bar.ax.yaxis)
+        if trace.in_legend:
+            entries.append(Entry(handle, trace.name, trace.full_name))
+    if chart.level is not None:
+        entries.append(_key(axes.axhline(chart.level, color=GREY.colour, linestyle=":"), "target"))
+    if places := [(mark.x, 1) for row in chart.mark_rows for mark in row.marks]:
+        axes.update_datalim(places, updatey=False)
+    _set_axes(axes, chart)
+    height = _draw_marks(axes, chart, max(mark_rows, len(chart.mark_rows)))
+    entries += [_key(Line2D([], [], color=GREY.colour, **_fate_look(fate)), fate.value) for fate in chart.fates]
+    if title:
+        axes.set_title("\n".join(map(spelled, title.splitlines())), pad=rcParams["axes.titlepad"] + height)
+    return entries

@@ -1,0 +1,138 @@
+// Draws the page's charts. Each is drawn from its view: the menus' values, the hidden methods and the zoom.
+// The views are kept in the browser's history, so that Back and a reload bring back what the reader saw.
+const views = history.state ?? {};
+const PLOT_HEIGHT = 330;
+const MARK_ROW_HEIGHT = 13;
+
+function add(parent, tag, properties = {}) {
+  return parent.appendChild(Object.assign(document.createElement(tag), properties));
+}
+
+// plotly gives the range of a log axis in exponents.
+const toAxis = (range, scale) => range.map(end => scale === "log" ? Math.log10(end) : end);
+const fromAxis = (range, scale) => range.map(end => scale === "log" ? 10 ** end : end);
+
+// plotly's own labels for a log axis show 20 as "2". Everyday numbers are written out, and others as powers of ten.
+function axis(text, scale, values) {
+  const everyday = values.every(value => !(value > 0) || (value >= 1e-4 && value < 1e6));
+  return {
+    title: {text}, type: scale, automargin: true, zeroline: false, separatethousands: true,
+    exponentformat: "power", minexponent: 7, minorloglabels: "complete",
+    ...(scale === "log" && everyday ? {tickformat: ",~r"} : {}),
+  };
+}
+
+function layoutOf(chart, scale) {
+  const marksHeight = chart.markRows * MARK_ROW_HEIGHT;
+  const split = PLOT_HEIGHT / (PLOT_HEIGHT + marksHeight);
+  const range = chart.yRanges[scale];
+  const all = name => chart.traces.flatMap(trace => trace[name]);
+  const ticks = {tickvals: chart.xTicks.map(tick => tick[0]), ticktext: chart.xTicks.map(tick => tick[1])};
+  const names = chart.traces.filter(trace => trace.showlegend !== false).map(trace => trace.name.length);
+  const legendRows = Math.ceil((names.length + 1) / Math.max(1, Math.floor(110 / (Math.max(0, ...names) + 8))));
+  return {
+    height: PLOT_HEIGHT + marksHeight + 110 + 22 * legendRows,
+    margin: {t: 40, r: 20, b: 60},
+    title: {text: chart.title, font: {size: 14}},
+    xaxis: {...axis(chart.xLabel, chart.xScale, all("x")), ...(chart.xTicks.length ? ticks : {})},
+    yaxis: {...axis(chart.yLabel, scale, range ?? all("y")), domain: [0, split], ...(range ? {range: toAxis(range, scale)} : {})},
+    ...(chart.markRows ? {yaxis2: {domain: [split, 1], range: [0.3 - chart.markRows, 0.5], visible: false, fixedrange: true}} : {}),
+    hoverlabel: {namelength: -1},
+    showlegend: true,
+    legend: {orientation: "h", y: -55 / (PLOT_HEIGHT + marksHeight), yanchor: "top", tracegroupgap: 0},
+    shapes: chart.level === null ? [] : [{
+      type: "line", xref: "paper", x0: 0, x1: 1, y0: chart.level, y1: chart.level,
+      line: {color: "#777", dash: "dot", width: 1.5}, name: "target", showlegend: true,
+    }],
+  };
+}
+
+// A log axis cannot reach zero, so such a zoom starts where the whole chart does.
+function zoomOf(view, chart, scale) {
+  const zoom = {};
+  if (view.x) zoom["xaxis.range"] = toAxis(view.x, chart.xScale);
+  if (view.y) {
+    const low = scale === "log" && view.y[0] <= 0 ? chart.yRanges.log?.[0] : view.y[0];
+    if (low < view.y[1]) zoom["yaxis.range"] = toAxis([low, view.y[1]], scale);
+  }
+  return zoom;
+}
+
+function remember(plot, view, chart, scale) {
+  const {xaxis, yaxis} = plot.layout;
+  const home = chart.yRanges[scale] && toAxis(chart.yRanges[scale], scale);
+  const atHome = yaxis.autorange || home?.every((end, side) => end === yaxis.range[side]);
+  view.x = xaxis.autorange ? null : fromAxis(xaxis.range, chart.xScale);
+  view.y = atHome ? null : fromAxis(yaxis.range, scale);
+  // A method that this chart lacks stays hidden for the charts that have it.
+  const drawn = new Set(plot.data.map(trace => trace.legendgroup));
+  const hidden = plot.data.filter(trace => trace.visible === "legendonly").map(trace => trace.legendgroup);
+  view.hidden = [...new Set([...view.hidden.filter(name => !drawn.has(name)), ...hidden])].filter(Boolean);
+  history.replaceState(views, "");
+}
+
+async function draw(figure, view, chart) {
+  const plot = figure.querySelector(".plot");
+  const scale = view.scale ?? chart.yScale;
+  const traces = chart.traces.map(trace => ({...trace, visible: view.hidden.includes(trace.legendgroup) ? "legendonly" : true}));
+  const config = {
+    responsive: true, displaylogo: false, doubleClick: "reset", showTips: false,
+    // Named one by one, so that no button of plotly's can send the chart anywhere.
+    showSendToCloud: false, modeBarButtons: [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d"]],
+  };
+  const layout = layoutOf(chart, scale);
+  plot.style.height = `${layout.height}px`;
+  // A new plot, because a reset returns to the ranges that a plot first had. The zoom comes after for that reason too.
+  await Plotly.newPlot(plot, traces, layout, config);
+  await Plotly.relayout(plot, zoomOf(view, chart, scale));
+  for (const event of ["plotly_relayout", "plotly_restyle"]) plot.on(event, () => remember(plot, view, chart, scale));
+  figure.querySelector("figcaption span").textContent = `${chart.caption} `;
+  figure.querySelector("figcaption button").onclick = () =>
+    Plotly.downloadImage(plot, {format: "svg", filename: chart.file, width: plot.clientWidth, height: layout.height});
+}
+
+function addFigure(parent, id) {
+  const figure = add(parent, "figure");
+  add(figure, "div", {className: "controls"});
+  add(figure, "div", {className: "plot"});
+  const caption = add(figure, "figcaption");
+  add(caption, "span");
+  add(caption, "button", {textContent: "Download as SVG"});
+  return [figure, views[id] ??= {hidden: []}];
+}
+
+function explore(figure, view, curves) {
+  const controls = figure.querySelector(".controls");
+  const menu = (name, text, options, forget) => {
+    // The browser would otherwise restore the menus by itself, after the chart is drawn.
+    const select = add(add(controls, "label", {textContent: text}), "select", {name, autocomplete: "off"});
+    for (const [value, textContent] of options) add(select, "option", {value, textContent});
+    select.value = view[name];
+    select.onchange = () => {
+      view[name] = select.value;
+      for (const key of forget) view[key] = null;
+      show();
+    };
+    return select;
+  };
+  const show = () => {
+    const curve = curves.find(item => item.metric === view.metric) ?? curves[0];
+    const [unit, chart] = curve.charts.find(([name]) => name === view.unit) ?? curve.charts[0];
+    Object.assign(view, {metric: curve.metric, unit, scale: view.scale ?? chart.yScale});
+    for (const select of menus) select.value = view[select.name];
+    history.replaceState(views, "");
+    draw(figure, view, chart);
+  };
+  const menus = [
+    menu("metric", "Show ", curves.map(item => [item.metric, item.words]), ["y", "scale"]),
+    menu("unit", "against ", curves[0].charts.map(([unit]) => [unit, unit]), ["x"]),
+    menu("scale", "on a scale that is ", [["log", "logarithmic"], ["linear", "linear"]], []),
+  ];
+  show();
+}
+
+document.querySelectorAll(".figures").forEach((parent, index) => {
+  const {curves, others} = galleries[index];
+  if (curves.length) explore(...addFigure(parent, `${index}`), curves);
+  for (const chart of others) draw(...addFigure(parent, `${index}-${chart.file}`), chart);
+});
