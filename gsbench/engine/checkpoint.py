@@ -4,7 +4,7 @@ import io
 import logging
 import pickle
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,9 @@ import torch
 
 from gsbench.core.vector import Vector
 from gsbench.core.writing import write_atomically
+from gsbench.loading.usage import Plugins
+from gsbench.results.inputs import PluginInputs
+from gsbench.results.shapes import read_as
 
 log = logging.getLogger("gsbench")
 
@@ -21,6 +24,7 @@ class Checkpoint:
     path: Path
     every: float
     """Seconds between saves."""
+    plugins: Plugins
     _saved_at: float = 0.0
 
     def restore(self, device: str) -> dict[str, Any] | None:
@@ -33,6 +37,11 @@ class Checkpoint:
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
             log.warning("The checkpoint %s cannot be read, so its runs start again.", self.path)
             return None
+        used = [read_as(PluginInputs, item, "a checkpoint") for item in saved["plugins"]]
+        if not self.plugins.are_unchanged(used):
+            log.warning("A plug-in's inputs have changed since the checkpoint %s, so its runs start again.", self.path)
+            return None
+        self.plugins.resume(used)
         return saved
 
     @property
@@ -41,6 +50,6 @@ class Checkpoint:
 
     def save(self, state: dict[str, Any]) -> None:
         content = io.BytesIO()
-        torch.save(state, content)
+        torch.save(state | {"plugins": list(map(asdict, self.plugins.inputs()))}, content)
         write_atomically(self.path, content.getvalue())
         self._saved_at = time.monotonic()

@@ -1,9 +1,11 @@
 """Names a run by a hash of everything that decides it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,28 +23,61 @@ def source_digest() -> str:
     return digest([sha256(file) for name in _DECIDING_FOLDERS for file in sorted((package / name).glob("*.py"))])
 
 
-def family(task: Task, setting: OptimizerSpec) -> str:
-    """What a setting's runs share with others of the same optimizer. It prefixes their files."""
+def family(task: Task, setting: OptimizerSpec, copy: int = 0) -> str:
+    """What a setting's runs share with others of the same optimizer. It prefixes their files.
+
+    Args:
+        task: The problem and the conditions.
+        setting: Any setting of the optimizer.
+        copy: Tells apart copies of one plug-in in different folders, which may read different files beside them.
+    """
     code = [source_digest(), str(torch.__version__), np.__version__, setting.component.name, setting.component.code]
-    return digest([task.problem.key, task.conditions, task.metrics, task.timed, task.threads, task.device, code])
+    return digest([task.problem.key, task.conditions, task.metrics, task.timed, task.threads, task.device, code, copy])
+
+
+def _bytes_of(value: Any) -> Iterator[bytes | memoryview]:
+    """The content of arrays, in whatever tuples, lists and mappings they come."""
+    if isinstance(value, Mapping):
+        yield from _bytes_of(list(value.items()))
+    elif isinstance(value, list | tuple):
+        yield f"[{len(value)}".encode()
+        for item in value:
+            yield from _bytes_of(item)
+    elif isinstance(value, str | bytes | int | float):
+        yield ascii(value).encode()
+    elif isinstance(value, np.memmap):  # It may be larger than memory, and its file is among the plug-in's inputs.
+        yield f"{value.shape}{value.dtype}".encode()
+    elif isinstance(value, torch.Tensor) and value.layout != torch.strided:
+        entries = value.to_sparse_coo().coalesce()
+        yield from _bytes_of([tuple(value.shape), entries.indices(), entries.values()])
+    elif isinstance(value, torch.Tensor):  # As bytes, since NumPy has no bfloat16.
+        yield f"{value.shape}{value.dtype}".encode()
+        yield value.detach().cpu().resolve_conj().contiguous().view(-1).view(torch.uint8).numpy().data
+    elif hasattr(value, "tocoo"):  # A sparse matrix of SciPy's.
+        entries = value.tocoo()
+        yield from _bytes_of([value.shape, entries.row, entries.col, entries.data])
+    elif hasattr(value, "__array__"):
+        array = np.asarray(value)
+        yield f"{array.shape}{array.dtype}".encode()
+        yield from _bytes_of(array.tolist()) if array.dtype.hasobject else [array.tobytes()]
 
 
 def seed_keys(task: Task, seeds: Sequence[int]) -> list[str]:
-    """A plug-in can read files that no setting names, so the data that it builds is hashed too."""
+    """Compiled libraries read files unseen, so the data that a plug-in builds is hashed too."""
     if not task.problem.component.code:
         return [str(seed) for seed in seeds]
-    problem, keys = build_problem(task.problem), []
-    for seed in seeds:
-        content = hashlib.sha256()
-        try:
-            data = problem.data_for(seed)
-            for array in (*data.train, *data.validation, *data.test, data.start):
-                if array is not None:
-                    values = array.numpy(force=True) if isinstance(array, torch.Tensor) else np.asarray(array)
-                    content.update(f"{values.shape}{values.dtype}".encode() + values.tobytes())
-        except Exception:  # The run meets the same error, and reports it.
-            content.update(b"failed")
-        keys.append(f"{seed} {content.hexdigest()}")
+    keys = []
+    with task.problem.plugins.running():
+        problem = build_problem(task.problem)
+        for seed in seeds:
+            arrays: Any = "failed"
+            with suppress(Exception):  # The run meets the same error, and reports it.
+                data = problem.data_for(seed)
+                arrays = (data.train, data.validation, data.test, data.start)
+            content = hashlib.sha256()
+            for part in _bytes_of(arrays):
+                content.update(part)
+            keys.append(f"{seed} {content.hexdigest()}")
     return keys
 
 

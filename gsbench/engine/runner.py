@@ -16,6 +16,7 @@ from gsbench.engine.machine import configured, provenance
 from gsbench.engine.recorder import Outcome
 from gsbench.engine.training import build_rules
 from gsbench.loading.plugins import user_traceback
+from gsbench.loading.usage import Plugins
 from gsbench.planning.problems import build_problem, placement_for
 from gsbench.results.record import Run, encode
 
@@ -32,10 +33,14 @@ class Job:
     checkpoint_every: float = 60.0
 
     @property
+    def plugins(self) -> Plugins:
+        return self.chunk.task.plugins(self.chunk.settings[0])
+
+    @property
     def checkpoint(self) -> Checkpoint | None:
         if self.checkpoints is None:
             return None
-        return Checkpoint(self.checkpoints / f"{self.chunk.key}.pt", self.checkpoint_every)
+        return Checkpoint(self.checkpoints / f"{self.chunk.key}.pt", self.checkpoint_every, self.plugins)
 
     def discard_checkpoint(self) -> None:
         if checkpoint := self.checkpoint:
@@ -95,5 +100,6 @@ def _runs(job: Job, device: str, observer: Observer | None) -> list[Run]:
 
 
 def run_job(job: Job, device: str, observer: Observer | None = None) -> bytes:
-    with configured(device, job.chunk.threads, job.chunk.task.precision):
-        return encode(_runs(job, device, observer))
+    with configured(device, job.chunk.threads, job.chunk.task.precision), job.plugins.running():
+        runs, used = _runs(job, device, observer), job.plugins.inputs()
+    return encode(replace(run, plugins=used) if used else run for run in runs)

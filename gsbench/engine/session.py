@@ -6,6 +6,7 @@ from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from gsbench.engine.machine import choose_devices
 from gsbench.engine.options import Options, Progress
 from gsbench.engine.runner import Job
 from gsbench.engine.workers import run_locally
+from gsbench.loading.registry import Component
 from gsbench.planning.plan import Plan, require_batches_fit
 from gsbench.planning.specs import OptimizerSpec, Task
 from gsbench.results.collection import Results, members_of
@@ -24,6 +26,7 @@ from gsbench.results.manifest import Manifest, Member
 from gsbench.results.record import Run, decode_runs, parse_document
 from gsbench.results.store import Store
 from gsbench.results.target import Target
+from gsbench.results.versions import with_versions_apart
 
 
 class Interrupted(KeyboardInterrupt):
@@ -50,7 +53,10 @@ class Request:
     @cached_property
     def families(self) -> list[str]:
         known = {setting.component: setting for setting in self.settings}
-        names = {component: family(self.task, setting) for component, setting in known.items()}
+        names: dict[Component, str] = {}
+        for component, setting in known.items():
+            copies = (family(self.task, setting, copy) for copy in count())
+            names[component] = next(name for name in copies if name not in names.values())
         return [names[setting.component] for setting in self.settings]
 
     @cached_property
@@ -82,6 +88,7 @@ class Session:
         self.failed_trials: list[Run] = []
         """Failed runs that belong to no experiment, which would otherwise go unseen."""
         self._renewed: set[str] = set()
+        self._current: dict[tuple[Path, Component], bool] = {}
 
     def task(self, plan: Plan) -> Task:
         finder = DataFinder(self.options.data_dir, self.options.offline or self.options.dry_run)
@@ -95,11 +102,28 @@ class Session:
         except (OSError, subprocess.CalledProcessError):
             return None
 
+    def _is_current(self, run: Run, path: Path, request: Request) -> bool:
+        """Whether what the run's plug-ins read is unchanged. The runs of one file have read the same."""
+        if not run.plugins:
+            return True
+        setting = request.settings[request.families.index(path.name.partition("-")[0])]
+        if (key := (path, setting.component)) not in self._current:
+            self._current[key] = request.task.plugins(setting).are_unchanged(run.plugins)
+        return self._current[key]
+
+    def _outdated(self, request: Request) -> set[str]:
+        """The files whose runs have the request's ids, but no longer stand for it."""
+        if not any(request.task.plugins(setting).members for setting in request.settings):
+            return set()
+        found = self.store.find(self.store.files_of(request.families), {id_ for row in request.ids for id_ in row}, ())
+        return {path.name for run, path in found if not self._is_current(run, path, request)}
+
     def stored(self, request: Request, columns: Collection[str] | None) -> dict[str, tuple[Run, Path]]:
         ids = {id_ for row in request.ids for id_ in row}
         ids &= self._renewed if self.options.force else ids
         found = self.store.find(self.store.files_of(request.families) if ids else (), ids, columns)
-        return {run.id: (run, path) for run, path in found if run.status != "failed"}
+        usable = ((run, path) for run, path in found if run.status != "failed" and self._is_current(run, path, request))
+        return {run.id: (run, path) for run, path in usable}
 
     def _finished(self, jobs: Sequence[Job]) -> Generator[tuple[Job, bytes], None, None]:
         if self.options.scheduler is None:
@@ -128,6 +152,7 @@ class Session:
             for job, content in done:
                 path = self.store.add(job.chunk.family, content)
                 job.discard_checkpoint()
+                self._current[path, job.chunk.settings[0].component] = True
                 runs = decode_runs(parse_document(content, path), columns)
                 found |= {run.id: (run, path) for run in runs}
                 self._renewed.update(run.id for run in runs)
@@ -151,10 +176,12 @@ class Session:
             origin = request.tuning, request.study, request.held, request.criterion
             manifest.members += [Member(s.label, request.protocol, request.target, ids, *origin) for s, ids in rows]
             manifest.families = sorted({*manifest.families, *request.families})
+            manifest.outdated = sorted({*manifest.outdated, *self._outdated(request)})
             manifest.notes = list(dict.fromkeys([*manifest.notes, *request.task.shape.notes]))
 
         def results() -> Results:
-            return Results(members_of(manifest, {id_: run for id_, (run, _) in found.items()}), [manifest])
+            runs = members_of(manifest, {id_: run for id_, (run, _) in found.items()})
+            return Results(with_versions_apart(runs), [manifest])
 
         self.store.save(manifest)
         try:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from gsbench.core.errors import InputError, suggest
-from gsbench.loading.plugins import load_plugin
+from gsbench.loading.footprint import Footprint
+from gsbench.loading.plugins import Plugin, load_plugin, loaded_plugin
 from gsbench.recipe.built_in import BUILT_IN, Kind, matching
 
 
@@ -26,11 +27,33 @@ class Component:
     """Hash of a plug-in's source; empty for what is built in."""
     files: tuple[Path, ...] = ()
 
-    def load(self) -> Any:
-        component, cls = resolve(self.kind, self.reference, Path())
-        if component.code != self.code:
+    @property
+    def _place(self) -> tuple[str, str]:
+        """A plug-in's module or file, and its class."""
+        known = matching(self.reference, _entry_points(self.kind))
+        return _split(_entry_points(self.kind)[known] if known else self.reference)
+
+    @property
+    def file(self) -> Path | None:
+        """The .py file that a recipe names, if it names one."""
+        where = self.reference.rpartition(":")[0]
+        return Path(where) if where.endswith(".py") else None
+
+    @property
+    def footprint(self) -> Footprint:
+        """What a plug-in has loaded and read in this process."""
+        return (loaded_plugin(self._place[0]) or self.plugin()).footprint
+
+    def plugin(self) -> Plugin:
+        plugin = load_plugin(self._place[0], anew=False)
+        if plugin.code != self.code:
             raise InputError(f"the code of {self.name} is not what it was when the command began. Run it again.")
-        return cls
+        return plugin
+
+    def load(self) -> Any:
+        if self.reference in BUILT_IN[self.kind]:
+            return _built_in(self.kind, self.reference)
+        return _adapted(self.kind, self.plugin().named_class(self._place[1]))
 
 
 @cache
@@ -42,13 +65,22 @@ def names(kind: Kind) -> list[str]:
     return list(dict.fromkeys([*BUILT_IN[kind], *_entry_points(kind)]))
 
 
-def resolve(kind: Kind, name: str, folder: Path) -> tuple[Component, Any]:
-    if known := matching(name, BUILT_IN[kind]):
-        module, attribute = BUILT_IN[kind][known].split(":")
-        return Component(kind, known, known), getattr(import_module(f"gsbench.{kind}.{module}"), attribute)
-    known = matching(name, _entry_points(kind))
-    path = _entry_points(kind)[known] if known else name
+def _built_in(kind: Kind, name: str) -> Any:
+    module, attribute = BUILT_IN[kind][name].split(":")
+    return getattr(import_module(f"gsbench.{kind}.{module}"), attribute)
+
+
+def _split(path: str) -> tuple[str, str]:
     where, _, attribute = path.rpartition(":" if ":" in path else ".")
+    return where, attribute
+
+
+def resolve(kind: Kind, name: str, folder: Path) -> tuple[Component, Any]:
+    """The component that a recipe in `folder` means by `name`, and its class."""
+    if known := matching(name, BUILT_IN[kind]):
+        return Component(kind, known, known), _built_in(kind, known)
+    known = matching(name, _entry_points(kind))
+    where, attribute = _split(_entry_points(kind)[known] if known else name)
     if attribute == "py":
         raise InputError(f"name the class too, as in {name}:MyClass.")
     if not where:
@@ -57,8 +89,8 @@ def resolve(kind: Kind, name: str, folder: Path) -> tuple[Component, Any]:
     if where.endswith(".py"):
         file = (folder / Path(where).expanduser()).resolve()
         where, shown, reference = str(file), f"{file.name}:{attribute}", f"{file}:{attribute}"
-    plugin = load_plugin(where, attribute)
-    return Component(kind, shown, reference, plugin.code, plugin.files), _adapted(kind, plugin.cls)
+    plugin = load_plugin(where, anew=True)
+    return Component(kind, shown, reference, plugin.code, plugin.files), _adapted(kind, plugin.named_class(attribute))
 
 
 def _adapted(kind: Kind, cls: type) -> Any:

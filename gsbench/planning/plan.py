@@ -97,7 +97,8 @@ class Plan:
         recipe = self.recipe
         forget_problems()
         problem = specify_problem(self.document, finder)
-        shape = measure_shape(problem, recipe.seeds, recipe.dtype, recipe.precision)
+        with problem.plugins.running():
+            shape = measure_shape(problem, recipe.seeds, recipe.dtype, recipe.precision)
         require_budget_ends(self.document, recipe.budget, self.entries, shape.size)
         if recipe.precision == "bfloat16" and shape.lanes:
             raise complaint(self.document, "precision", "", "bfloat16 is for networks only; remove it")

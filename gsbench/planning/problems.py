@@ -77,14 +77,15 @@ def forget_problems() -> None:
 
 
 def build_problem(spec: ProblemSpec) -> Problem:
-    if spec.key not in _built:
+    name = f"{spec.component.reference} {spec.key}"
+    if name not in _built:
         for key, expected in spec.data.items():
             if digest_path(spec.params[key]) != expected:
                 raise InputError(f"{spec.params[key]} changed after the command began. Run it again.")
-        _built[spec.key] = spec.component.load().model_validate(spec.params)
+        _built[name] = spec.component.load().model_validate(spec.params)
         if len(_built) > _KEPT:
             _built.popitem(last=False)
-    return _built[spec.key]
+    return _built[name]
 
 
 def placement_for(device: str, dtype: str, precision: str) -> Placement:

@@ -7,6 +7,7 @@ from typing import Any
 
 from gsbench.core.digest import digest
 from gsbench.loading.registry import Component
+from gsbench.loading.usage import Plugins
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class OptimizerSpec:
     @cached_property
     def key(self) -> str:
         return digest(self.record)
+
+    @property
+    def components(self) -> list[Component]:
+        return [self.component]
 
     def as_entry(self) -> dict[str, Any]:
         """The setting as a recipe gives it."""
@@ -50,6 +55,10 @@ class ProblemSpec:
     def key(self) -> str:
         """Data counts by its content, so moving or renaming a file changes nothing."""
         return digest(self.record | self.data)
+
+    @property
+    def plugins(self) -> Plugins:
+        return Plugins([self.component], data=[self.params[key] for key in self.data])
 
 
 @dataclass(frozen=True)
@@ -86,6 +95,11 @@ class Task:
     threads: int | None
     device: str
     """cpu or cuda"""
+
+    def plugins(self, setting: OptimizerSpec | None = None) -> Plugins:
+        """The plug-ins that build the problem and its starting point, and those that a run of `setting` adds."""
+        of_problem = [self.problem.component, *(self.warm_start.components if self.warm_start else ())]
+        return Plugins(of_problem, setting.components if setting else (), self.problem.plugins.data)
 
     @property
     def conditions(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from gsbench.results.manifest import Findings, Manifest
 from gsbench.results.record import Run, decode_runs, parse_document
 from gsbench.results.shapes import UnreadableError, read_as
 from gsbench.results.store import RUN_FILE, Store, skip
+from gsbench.results.versions import with_versions_apart
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +91,11 @@ def _open_experiment(manifest: Manifest, store: Store, columns: Collection[str] 
     named = [store.runs / Path(name).name for name in manifest.files or ()]
     found = {run.id: run for run, _ in store.find(named, ids, columns)}
     if missing := ids - found.keys():
-        others = [path for path in store.files_of(manifest.families) if path not in named]
+        others = [
+            path
+            for path in store.files_of(manifest.families)
+            if path not in named and path.name not in manifest.outdated
+        ]
         found |= {run.id: run for run, _ in store.find(others, missing, columns)}
     if len(found) < len(ids):
         log.warning("%s is incomplete: %d of %d runs are stored.", manifest.name, len(found), len(ids))
@@ -144,7 +149,7 @@ def _gather(files: Iterable[Path], columns: Collection[str] | None, only_latest:
     if only_latest:
         experiments, loose = experiments[:1], []
     opened = [_open_experiment(manifest, store, columns) for manifest, store in experiments]
-    return Results(_merged(opened + loose), [manifest for manifest, _ in experiments])
+    return Results(with_versions_apart(_merged(opened + loose)), [manifest for manifest, _ in experiments])
 
 
 def load(*paths: str | Path, columns: Collection[str] | None = None) -> Results:

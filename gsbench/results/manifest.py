@@ -44,6 +44,8 @@ class Manifest:
     """The name prefixes of the files that may hold its runs."""
     files: list[_FileName] | None = None
     """The files that do, once the experiment is complete."""
+    outdated: list[str] = field(default_factory=list)
+    """Files whose runs have its runs' ids, but were made with other versions of what a plug-in reads."""
     notes: list[str] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
     reproduction: Reproduction | None = None

@@ -10,6 +10,7 @@ import orjson
 
 from gsbench.core.digest import digest
 from gsbench.core.errors import InputError
+from gsbench.results.inputs import PluginInputs
 from gsbench.results.shapes import Conditions, NamedSettings, UnreadableError, read_as
 from gsbench.results.target import Target
 
@@ -49,6 +50,7 @@ class Run:
     clipped_share: float | None = None
     error: str | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
+    plugins: list[PluginInputs] = field(default_factory=list)
 
     @property
     def context(self) -> str:
@@ -83,6 +85,7 @@ class _Header:
     clipped_share: float | None = None
     error: str | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
+    plugins: list[PluginInputs] = field(default_factory=list)
 
 
 def encode(runs: Iterable[Run], **more: Any) -> bytes:
@@ -136,7 +139,7 @@ def _decode_run(record: dict[str, Any], previous: dict[str, Any], columns: Colle
     """Neighbouring runs share most of what they hold, so equal parts are kept once."""
     curve = _decode_curve(record.pop("curve", None), previous, columns)
     values = vars(read_as(_Header, record, "a run"))
-    for name in ("problem", "optimizer", "conditions", "provenance", "target"):
+    for name in ("problem", "optimizer", "conditions", "provenance", "target", "plugins"):
         if previous.get(name) != values[name]:
             previous[name] = values[name]
         values[name] = previous.get(name)

@@ -53,7 +53,7 @@ class Store:
 
     def stem(self, manifest: Manifest) -> str:
         """Two experiments share a name only if they hold the same runs under the same labels."""
-        content = digest([manifest.command, manifest.recipe, manifest.members, manifest.findings])
+        content = digest([manifest.command, manifest.recipe, manifest.members, manifest.findings, *manifest.outdated])
         return f"{safe_name(manifest.name)}-{content[:10]}"
 
     def save(self, manifest: Manifest) -> Path:

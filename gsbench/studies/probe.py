@@ -84,7 +84,10 @@ def _gaps(task: Task, losses: np.ndarray, training: Training, geometry: Geometry
 def measure(
     task: Task, setting: OptimizerSpec, seeds: Sequence[int], size: BatchSize, points: int, session: Session
 ) -> ProbeFindings:
-    with configured(session.devices[0], task.threads or (1 if task.shape.lanes else None), task.precision):
+    with (
+        configured(session.devices[0], task.threads or (1 if task.shape.lanes else None), task.precision),
+        task.plugins(setting).running(),
+    ):
         traced, training, geometry = trace(task, setting, seeds, size, points, session)
         traced["gap"], optimum = _gaps(task, traced["loss"], training, geometry)
     low, high = (traced["grad_norm"][0] * factor for factor in _TRUSTED_NORMS[task.dtype])

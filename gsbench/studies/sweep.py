@@ -99,9 +99,10 @@ def tune(plan: Plan, entries: Sequence[Entry], task: Task, session: Session) -> 
     @cache
     def scale_at(batch_size: BatchSize) -> Scale:
         try:
-            return measure_scale(
-                task, tuning.seeds[0], batch_size, "cpu" if session.options.scheduler else session.devices[0]
-            )
+            with task.plugins().running():
+                return measure_scale(
+                    task, tuning.seeds[0], batch_size, "cpu" if session.options.scheduler else session.devices[0]
+                )
         except InputError:
             raise
         except Exception as error:

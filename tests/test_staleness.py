@@ -1,0 +1,312 @@
+"""A stored run is reused exactly as long as everything that its plug-ins used is unchanged."""
+
+import importlib
+import os
+import py_compile
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import CLIPPED, ROOT, curves, run, write_recipe
+
+import gsbench
+from gsbench.engine import identity
+from gsbench.engine.checkpoint import Checkpoint
+from gsbench.loading.registry import resolve
+from gsbench.loading.usage import files_used
+
+HEAD = """
+import functools, importlib, os, runpy, sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+import numpy as np, torch
+from gsbench import Data, TensorProblem
+
+HERE = Path(__file__).parent
+NAME = "".join(["fac", "tor"])  # No reading of the source finds a file of this name.
+
+@functools.cache
+def factor():
+    return float({expression})
+"""
+OPTIMIZER = """
+class Mine(torch.optim.Optimizer):
+    def __init__(self, params, lr=0.01):
+        super().__init__(params, {"lr": lr})
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for p in group["params"]:
+                p -= factor() * group["lr"] * p.grad
+"""
+PROBLEM = """
+class Bowl(TensorProblem):
+    def build(self, rng):
+        return Data(train=(np.zeros((4, 1)),), start=np.ones(1))
+
+    def loss(self, w, x):
+        return factor() * (w - x).square().sum(-1) / 2
+"""
+MINE = {"name": "mine/opt.py:Mine", "lr": 0.1, "batch_size": 2}
+SGD = MINE | {"name": "sgd"}
+BOWL = {"name": "norm_power", "power": 2, "dim": 1}
+SHORT = {"budget": {"steps": 2}, "evaluations": 2}
+LATE_IMPORT = "importlib.import_module(NAME).K"
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+
+
+def plug_in(expression, folder="mine"):
+    write(f"{folder}/opt.py", HEAD.format(expression=expression) + OPTIMIZER)
+    write(f"{folder}/problem.py", HEAD.format(expression=expression) + PROBLEM)
+
+
+def factor_of(result):
+    """Each step multiplies the distance by 1 − 0.1·factor."""
+    objective = result.curve["objective"]
+    return round(10 * (1 - (objective[1] / objective[0]) ** 0.5), 6)
+
+
+def factors(*optimizers, problem=BOWL, **changes):
+    return {factor_of(result) for result in run(*optimizers, problem=problem, **{"seeds": 2} | SHORT | changes)}
+
+
+def stored_files():
+    return {path: path.stat().st_mtime_ns for path in Path("results/runs").iterdir()}
+
+
+def in_database(value):
+    with closing(sqlite3.connect("mine/factor.db")) as database:
+        database.execute(f"pragma user_version = {value}")
+
+
+def in_many_files(value):
+    for index in range(40):
+        write(f"mine/factor/{index}.txt", str(value if index == 39 else 0))
+
+
+def in_a_package(value):
+    write("mine/factor/__init__.py", "from .inner import K")
+    write("mine/factor/inner.py", f"K = {value}")
+
+
+def in_text(path):
+    return lambda value: write(path, str(value))
+
+
+def in_source(value):
+    write("mine/factor.py", f"K = {value}")
+
+
+WAYS = {
+    "late import": (LATE_IMPORT, in_source),
+    "late package": (LATE_IMPORT, in_a_package),
+    "runpy": ("runpy.run_path(str(HERE / f'{NAME}.py'))['K']", in_source),
+    "beside it": ("(HERE / NAME).read_text()", in_text("mine/factor")),
+    "above it": ("np.loadtxt(HERE.parent / NAME)", in_text("factor")),
+    "working folder": ("open(NAME).read()", in_text("factor")),
+    "in a thread": ("ThreadPoolExecutor().submit(np.loadtxt, NAME).result()", in_text("factor")),
+    "torch.load": ("torch.load(NAME)", lambda value: torch.save(torch.tensor(value), "factor")),
+    "memmap": ("np.memmap(NAME)[0]", lambda value: Path("factor").write_bytes(bytes([value]))),
+    "compiled reader": ("torch.from_file('k.bin', size=1, dtype=torch.uint8)", lambda v: write("k.bin", chr(v))),
+    "sqlite": ("sqlite3.connect(HERE / f'{NAME}.db').execute('pragma user_version').fetchone()[0]", in_database),
+    "listing": ("len(list(HERE.glob('*.part')))", lambda value: write(f"mine/{value}.part", "")),
+    "many files": ("sum(np.loadtxt(file) for file in (HERE / NAME).iterdir())", in_many_files),
+    "appears": ("1 + (HERE / 'on.flag').exists()", lambda value: value == 2 and write("mine/on.flag", "")),
+    "variable": ("os.getenv(NAME)", lambda value: os.environ.update(factor=str(value))),
+}
+
+
+@pytest.mark.parametrize("role", ["optimizer", "problem"])
+@pytest.mark.parametrize("way", WAYS)
+def test_a_changed_input_is_run_again_and_an_unchanged_one_is_not(way, role, monkeypatch):
+    monkeypatch.setenv("factor", "0")
+    expression, store = WAYS[way]
+    plug_in(expression)
+    optimizer, problem = (MINE, BOWL) if role == "optimizer" else (SGD, "mine/problem.py:Bowl")
+    for value in (1, 2):
+        store(value)
+        assert factors(optimizer, problem=problem) == {value}
+        before = stored_files()
+        assert factors(optimizer, problem=problem) == {value} and stored_files() == before
+        assert {factor_of(result) for result in gsbench.load("results").runs} == {value}
+
+
+def test_a_file_read_once_counts_for_later_runs_of_that_process():
+    plug_in("open(NAME).read()")
+    write("factor", "1")
+    factors(MINE, seeds=[0])
+    factors(MINE, seeds=[1])
+    write("factor", "2")
+    assert factors(MINE, seeds=[1]) == {2}
+
+
+def test_workers_record_what_they_read():
+    plug_in(LATE_IMPORT)
+    for value in (1, 2):
+        in_source(value)
+        assert factors(MINE | {"batch_size": [1, 2]}, options={"jobs": 2}) == {value}
+
+
+@pytest.mark.parametrize("name", ["mine/opt.py:Mine", "opt.Mine"])
+def test_a_helper_that_a_notebook_imported_before_its_edit(name, monkeypatch):
+    plug_in("factor_module.K")
+    write("mine/opt.py", "import factor as factor_module\n" + Path("mine/opt.py").read_text())
+    in_source(1)
+    monkeypatch.syspath_prepend(Path("mine").resolve())
+    py_compile.compile("mine/factor.py", invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    theirs = {module: importlib.import_module(module) for module in ("factor", "opt")}
+    try:
+        in_source(2)
+        assert factors(MINE | {"name": name}) == {2}
+        assert all(sys.modules[module] is theirs[module] for module in theirs) and theirs["factor"].K == 1
+    finally:
+        del sys.modules["factor"], sys.modules["opt"]
+
+
+def test_copies_of_a_plug_in_keep_their_own_helpers():
+    for folder, value in (("a", 1), ("b", 2)):
+        plug_in(LATE_IMPORT, folder)
+        write(f"{folder}/factor.py", f"K = {value}")
+    copies = [MINE | {"name": f"{folder}/opt.py:Mine", "label": folder} for folder in "ab"]
+    for order in (copies, copies[::-1]):
+        results = run(*order, problem=BOWL, **SHORT)
+        assert {(result.label, factor_of(result)) for result in results} == {("a", 1), ("b", 2)}
+
+
+def test_a_moved_folder_reuses_its_runs_and_follows_its_own_files(monkeypatch, tmp_path):
+    (tmp_path / "first").mkdir()
+    monkeypatch.chdir(tmp_path / "first")
+    plug_in(f"{LATE_IMPORT} * np.loadtxt(HERE.parent / NAME)")
+    in_source(1)
+    write("factor", "1")
+    factors(MINE)
+    monkeypatch.chdir(shutil.copytree(tmp_path / "first", tmp_path / "deeper" / "second"))
+    before = stored_files()
+    (result, _) = run(MINE, problem=BOWL, seeds=2, **SHORT)
+    assert stored_files() == before
+    used = files_used(resolve("optimizers", MINE["name"], Path())[0], result.plugins)
+    assert used == {Path(name).resolve() for name in ("mine/opt.py", "mine/factor.py", "factor")}
+    write("factor", "3")
+    assert factors(MINE) == {3}
+
+
+def test_a_plug_in_that_keeps_a_log_and_a_cache_is_still_reused():
+    plug_in("cached()")
+    write(
+        "mine/opt.py",
+        Path("mine/opt.py").read_text()
+        + """
+def cached():
+    with open("log.txt", "a") as log:
+        log.write("called")
+    try:
+        return open("cache.txt").read()
+    except FileNotFoundError:
+        Path("cache.txt").write_text("1")
+        return 1
+""",
+    )
+    factors(MINE)
+    factors(MINE, seeds=3)
+    before = stored_files()
+    write("log.txt", "")
+    assert factors(MINE, seeds=3) == {1} and stored_files() == before
+    assert len({result.optimizer["code"] for result in gsbench.load("results").runs}) == 1
+
+
+def test_runs_on_two_versions_of_a_file_are_never_paired(cli):
+    plug_in("open(NAME).read()")
+    for value, optimizer in ((1, SGD), (2, CLIPPED)):
+        write("factor", str(value))
+        run(optimizer, problem="mine/problem.py:Bowl", **SHORT)
+    assert "cannot be paired" in cli("compare", "sgd", "clip_sgd", "--results", "results", code=2).stderr
+
+
+def test_an_interrupted_experiment_shows_no_outdated_run(monkeypatch):
+    plug_in("open(NAME).read()")
+    write("factor", "1")
+    factors(MINE, CLIPPED)
+    write("factor", "2")
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("gsbench.engine.workers.run_job", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        factors(MINE, CLIPPED)
+    newest = max(Path("results/experiments").iterdir(), key=lambda path: path.stat().st_mtime_ns)
+    assert {result.label for result in gsbench.load(newest).runs} == {"clip_sgd"}
+
+
+@pytest.mark.parametrize("value", [1, 2])
+def test_a_checkpoint_is_resumed_only_with_the_same_inputs(value, monkeypatch, caplog):
+    plug_in("open(NAME).read()")
+    write("factor", "1")
+    save = Checkpoint.save
+
+    def save_and_stop(self, state):
+        save(self, state)
+        raise KeyboardInterrupt
+
+    study = {"problem": BOWL, "seeds": 1, "options": {"checkpoint_every": 1e-9}}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        run(MINE, **study)
+    write("factor", str(value))
+    assert curves(run(MINE, **study)) == curves(run(MINE, out="fresh", **study))
+    assert ("start again" in caplog.text) == (value == 2)
+
+
+def install(package, version, text, requires=""):
+    for old in Path("site-packages").glob(f"{package}_dist-*"):
+        shutil.rmtree(old)
+    write(f"site-packages/{package}/__init__.py", text)
+    folder = f"site-packages/{package}_dist-{version}.dist-info"
+    write(f"{folder}/METADATA", f"Name: {package}-dist\nVersion: {version}\n{requires}")
+    write(f"{folder}/top_level.txt", package)
+
+
+def test_an_upgraded_package_is_run_again_and_one_upgraded_under_a_notebook_is_not_trusted(monkeypatch):
+    plug_in("importlib.import_module('outer').K")
+    install("outer", "1.0", "from inner import K", "Requires-Dist: inner-dist\n")
+    install("inner", "1.0", "K = 1")
+    monkeypatch.syspath_prepend(Path("site-packages").resolve())
+    try:
+        (result,) = run(MINE, problem=BOWL, seeds=1, **SHORT)
+        versions = {item.name: item.state for item in result.plugins[0].inputs if item.kind == "package"}
+        assert versions == {"outer-dist": "1.0", "inner-dist": "1.0"} and result.plugins[0].reusable
+        install("inner", "2.0", "K = 2")
+        importlib.invalidate_caches()
+        assert factors(MINE, seeds=1) == {1}  # Python keeps an installed package until it is restarted.
+    finally:
+        del sys.modules["outer"], sys.modules["inner"]
+    search_path = os.pathsep.join([str(ROOT), "site-packages"])
+    command = [sys.executable, "-m", "gsbench", "run", write_recipe(MINE, problem=BOWL, seeds=1, **SHORT)]
+    subprocess.run([*command, "--device", "cpu"], env=os.environ | {"PYTHONPATH": search_path}, check=True)
+    assert {factor_of(result) for result in gsbench.load("results").runs} == {2}
+
+
+def test_data_of_any_form_is_hashed_by_content():
+    from scipy import sparse
+
+    def forms(value):
+        tensor = torch.tensor([[0.0, value]])
+        nested = ({"ids": tensor.bfloat16()}, (tensor.numpy(), None))
+        return [tensor.T, nested, tensor.to_sparse(), sparse.csr_array(tensor.numpy()), np.array([value], object)]
+
+    def content(data):
+        return b"".join(identity._bytes_of(data))
+
+    for first, again, other in zip(forms(1), forms(1), forms(2), strict=True):
+        assert content(first) == content(again) != content(other)
