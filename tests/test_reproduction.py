@@ -1,5 +1,6 @@
 """A report that is moved away from everything it came from gives the same result."""
 
+import html
 import os
 import re
 import shlex
@@ -81,7 +82,45 @@ def test_a_comparison_of_stored_runs_of_a_module(cli, project, monkeypatch):
     stored = gsbench.compare("Shrunk", "sgd", results="results", target=30)
     gsbench.report(stored, formats="markdown")
     project()
-    assert script("--out", "elsewhere").endswith(f"{stored.verdicts().sentence[0]}\n")
+    (again,) = strict_json(script("--out", "elsewhere", "--json"))["comparisons"]
+    assert again["sentence"] == stored.verdicts().sentence[0]
+
+
+def from_the_page(pattern):
+    return [html.unescape(text) for text in re.findall(pattern, Path("report.html").read_text(), re.DOTALL)]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run recipe.yaml --set optimizers.sgd.lr=2e-4 --seeds 4",
+        "sweep recipe.yaml --trials 6",
+        "probe recipe.yaml --optimizer sgd --points 12",
+        "compare sgd clip_sgd --no-tune --cost samples --recipe recipe.yaml --recipe other.yaml",
+    ],
+)
+def test_what_a_page_prints_runs_without_its_folder(cli, project, command):
+    write_recipe(CLIPPED, SGD | {"lr": 1e-3}, target=30)
+    write_recipe(CLIPPED, SGD, path="other.yaml", target=30, budget={"steps": 20})
+    first = cli(*command.split()).stdout
+    cli("report", "--format", "html")
+    project()
+    shutil.rmtree("reproduce")
+    Path("reproduce").mkdir()
+    names = from_the_page('<code class="file">(.*?)</code>')
+    for name, text in zip(names, from_the_page('<pre class="recipe">(.*?)</pre>'), strict=True):
+        Path(name).write_text(text)
+    (printed,) = from_the_page('<pre class="command">(.*?)</pre>')
+    assert cli(*shlex.split(printed)[1:]).stdout == first
+    cli("run", *names)
+
+
+def test_a_report_of_the_first_format_gets_its_commands(cli):
+    cli("report", ROOT / "tests" / "format1", "--format", "html", "--to", ".")
+    lines = from_the_page('<pre class="command">(.*?)</pre>')[0].strip().splitlines()
+    assert sorted(line.split()[1] for line in lines) == ["probe", "run", "sweep"]
+    for line in lines:
+        cli(*shlex.split(line)[1:], "--dry-run")
 
 
 def test_changed_data_is_not_passed_off_as_the_original(cli, project):

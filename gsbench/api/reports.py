@@ -66,15 +66,20 @@ def opened(paths: Paths | None, out: Path, columns: Collection[str] | None = Non
     return Results(latest.runs, latest.experiments)
 
 
+def _view_with(results: Results, changes: list[str]) -> View:
+    earlier = results.view or View(["report", "--format=terminal"], results.experiments)
+    command, *rest = earlier.arguments
+    end = rest.index("--") if "--" in rest else len(rest)
+    new = [change for change in changes if change not in rest[:end]]
+    return View([command, *rest[:end], *new, *rest[end:]], earlier.experiments)
+
+
 def viewed(results: Results, cost: str | None, target: str | float | None) -> Results:
     """The same runs, measured in another unit or against another target."""
     if cost is None and target is None:
         return results
-    goal, changes = parse_target(target), options(cost=cost, target=target)
-    earlier = results.view or View(["report", "--format=terminal"], results.experiments)
-    end = earlier.arguments.index("--") if "--" in earlier.arguments else len(earlier.arguments)
-    arguments = [*earlier.arguments[:end], *changes, *earlier.arguments[end:]]
-    view = Results(results.runs, results.experiments, View(arguments, earlier.experiments))
+    goal = parse_target(target)
+    view = replace(results, view=_view_with(results, options(cost=cost, target=target)))
     view.sections = sections_of(results.runs, cost, goal)
     for section in (section for section in view.sections if section.columns):
         if cost and cost_column(cost) not in section.columns:
@@ -93,7 +98,7 @@ def by_metrics(results: Results, metrics: Sequence[str]) -> Results:
     known = ["reached", *dict.fromkeys(name for run in results.runs for name in run.curve if name not in COSTS)]
     for metric in (metric for metric in metrics if metric not in known):
         raise InputError(f"--metric {metric}: these runs have no such curve. {suggest(metric, known)}")
-    view = replace(results)
+    view = replace(results, view=_view_with(results, [f"--metric={metric}" for metric in metrics]))
     view.sections = [replace(section, chosen=metrics) for section in results.sections]
     return view
 

@@ -66,11 +66,12 @@ def _figures(
         curves = _curves(gallery, metrics, options)
         charts = [*curves.values(), *gallery.others]
         for chart in charts:
-            yield safe_name(chart.key) if alone else f"{safe_name(part.title)}-{safe_name(chart.key)}", [chart]
+            key = safe_name(chart.key)
+            yield key if alone or part.suite else f"{safe_name(part.title)}-{key}", [chart]
         if id(part) in main:
             leads += [(part, chart) for chart in (charts if part.probe else [*curves.values()])[:1]]
         results = [chart for name, chart in curves.items() if metrics or name not in DIAGNOSTICS]
-        for chart in results + [chart for chart in gallery.others if not chart.shade_label]:
+        for chart in results + [chart for chart in gallery.others if not chart.shade_label and not part.suite]:
             across[f"panels-{protocol_of(part) or 'tuning'}-{safe_name(chart.key)}"].append((part, chart))
     yield from ((name, _panels(own)) for name, own in across.items() if len(own) > 1 and not own[0][0].probe)
     if len(leads) > 1:

@@ -12,6 +12,7 @@ from gsbench.reporting.document import Part
 from gsbench.reporting.palette import Palette
 from gsbench.reporting.probe_charts import probe_charts
 from gsbench.reporting.setting_charts import setting_charts
+from gsbench.reporting.suite_chart import profile_chart
 from gsbench.results.record import DIAGNOSTICS, cost_column
 
 _MOST_CURVES = 12
@@ -42,6 +43,8 @@ def _gallery(part: Part, palette: Palette, units: Sequence[str]) -> Gallery:
     others: list[Chart | None] = []
     if part.probe:
         others += probe_charts(part.probe)
+    if part.suite:
+        others.append(profile_chart(part.title, part.suite, palette, _MOST_CURVES))
     if part.tuning:
         others += setting_charts(part.title, trial_attempts(part.tuning), palette)
     if part.verdict:

@@ -1,15 +1,12 @@
 """One self-contained HTML page, with the charts drawn by plotly."""
 
 import base64
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
 import jinja2
-import orjson
-import yaml
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
@@ -20,6 +17,7 @@ from gsbench.reporting.gallery import Gallery
 from gsbench.reporting.glossary import glossary
 from gsbench.reporting.latex import Labelled, label_name, tables_tex
 from gsbench.reporting.page_charts import chart_data
+from gsbench.reporting.reproduction import closing_command, reruns
 from gsbench.reporting.table import Table
 from gsbench.reporting.table_files import labelled_tables
 from gsbench.reporting.text_formats import table_csv
@@ -64,14 +62,6 @@ def _source(name: str) -> str:
     return files("gsbench.reporting").joinpath(name).read_text(encoding="utf-8")
 
 
-def _recipe_text(recipe: dict[str, Any]) -> str:
-    """Recipes hold their numbers as text, which needs no quotes to be read back."""
-    text = yaml.safe_dump(
-        orjson.loads(orjson.dumps(recipe)), sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
-    )
-    return re.sub(r"'([\d._e+-]+)'", r"\1", text)
-
-
 def page(title: str, parts: Sequence[Part], galleries: Sequence[Gallery], results: Results) -> str:
     """The page of a report, which needs no other file and no network.
 
@@ -90,7 +80,6 @@ def page(title: str, parts: Sequence[Part], galleries: Sequence[Gallery], result
         _source("page.html")
     )
     template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    recipes = [(item.name, _recipe_text(item.recipe)) for item in results.experiments]
     return template.render(
         title=title,
         verdicts=[(place, part) for place, (part, _, _) in enumerate(ordered) if part.headline],
@@ -98,7 +87,8 @@ def page(title: str, parts: Sequence[Part], galleries: Sequence[Gallery], result
         glossary=glossary(parts),
         galleries=[_gallery_data(gallery) for _, gallery, _ in ordered],
         script=Markup(_source("page.js")),
-        recipes=recipes,
+        reruns=reruns(results),
+        closing_command=closing_command(results),
         provenance=list(filter(None, provenance)),
         plotly=Markup(get_plotlyjs()),
     )

@@ -24,10 +24,10 @@ status=0
 """
 # A last command reads what the others stored, so it must know where they stored it.
 _FIND_THE_RESULTS = """\
-out=results
+out=results json= previous=
 for argument; do
     [ "$previous" = --out ] && out=$argument
-    case $argument in --out=*) out=${argument#--out=} ;; esac
+    case $argument in --out=*) out=${argument#--out=} ;; --json) json=--json ;; esac
     previous=$argument
 done
 """
@@ -62,10 +62,6 @@ class Rerun:
             files["requirements.txt"] = f"# Python {packed.python}\n{pins}"
         return {f"{self.folder}/{name}": text for name, text in files.items()}
 
-    @property
-    def data_left_out(self) -> list[str]:
-        return [file.name for file in self.packed.data if file.digest is None]
-
 
 def _from_the_recipe_alone(manifest: Manifest) -> Reproduction:
     """For an experiment that was interrupted, or stored by gsbench 0.1: its paths stay as they were written."""
@@ -99,8 +95,10 @@ def closing_command(results: Results, out: str = "results") -> str | None:
 
 
 def _script(results: Results, commands: Sequence[Rerun]) -> str:
-    lines = [rerun.command('"$here"/', ['"$@"']) + " || status=$?\n" for rerun in commands]
-    if closing := closing_command(results, '"$out"'):
+    closing = closing_command(results, '"$out" $json')
+    ending = " >&2 || status=$?\n" if closing else " || status=$?\n"  # Only the last command's tables are the result.
+    lines = [rerun.command('"$here"/', ['"$@"']) + ending for rerun in commands]
+    if closing:
         lines += [_FIND_THE_RESULTS, f"{closing} || status=$?\n"]
     return "".join([_HEAD, *lines, "exit $status\n"])
 
