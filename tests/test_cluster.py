@@ -1,75 +1,190 @@
+"""A real Dask cluster on loopback, whose workers have their own folders."""
+
 import json
+import os
 import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from helpers import curves, recipe
+from helpers import CLIPPED, ROOT, curves, image_file, recipe, write_recipe
 
 import gsbench
+from gsbench.engine.machine import cores
+from gsbench.engine.shares import Claims, Offer, Share, share_of
 
 distributed = pytest.importorskip("distributed")
 
 RULE = """
+import importlib, os, time
+from pathlib import Path
 from gsbench import Move, Rule
-from helper import FACTOR
+
+HERE = Path(__file__).parent
 
 class Mine(Rule):
     def step(self, w, state, oracle):
-        return Move(oracle.gradient(w, oracle.draw(self.batch_size)), FACTOR)
+        if not state:
+            late = importlib.import_module("".join(["hel", "per"]))
+            extra = sum(float(file.read_text()) for file in HERE.glob("*.extra"))
+            state["factor"] = late.FACTOR * (1 + extra) * float(open("mine/scale.txt").read())
+        return Move(oracle.gradient(w, oracle.draw(self.batch_size)), state["factor"])
+
+class Meeting(Rule):
+    '''Ends only if two processes run it at once.'''
+    place: str
+
+    def step(self, w, state, oracle):
+        Path(self.place, str(os.getpid())).touch()
+        deadline = time.monotonic() + 120
+        while len(os.listdir(self.place)) < 2:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return Move(oracle.gradient(w, oracle.draw(self.batch_size)))
 """
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+class Cluster:
+    def __init__(self, home):
+        self.home, self.processes = home, []
+        self.scheduler = self.start("scheduler", "--port", "0")
+        with self.client():
+            self.address = json.loads((home / "address.json").read_text())["address"]
+
+    def client(self):
+        return distributed.Client(scheduler_file=str(self.home / "address.json"), timeout=60)
+
+    def start(self, *arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK, "--scheduler-file", "address.json"]
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        self.processes.append(subprocess.Popen(command, cwd=self.home, env=environment, stderr=subprocess.DEVNULL))
+        return self.processes[-1]
+
+    def add_workers(self, count, threads, nanny="--no-nanny"):
+        options = [nanny, "--nthreads", str(threads), "--local-directory", str(self.home)]
+        workers = [self.start("worker", *options) for _ in range(count)]
+        with self.client() as client:
+            client.wait_for_workers(count, timeout=60)
+        return workers
 
 
 @pytest.fixture
 def cluster(tmp_path):
     (home := tmp_path / "cluster").mkdir()
-    shared = [
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        "address.json",
-    ]
-    worker = ["worker", *shared, "--no-nanny", "--nthreads", "1", "--local-directory", str(home)]
-    processes = [
-        subprocess.Popen([sys.executable, "-m", "dask", *arguments], cwd=home, stderr=subprocess.DEVNULL)
-        for arguments in (["scheduler", *shared, "--port", "0"], worker, worker)
-    ]
-    try:
-        with distributed.Client(scheduler_file=str(home / "address.json"), timeout=60) as client:
-            client.wait_for_workers(2, timeout=60)
-        yield json.loads((home / "address.json").read_text())["address"], processes[1:]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+    started = Cluster(home)
+    yield started
+    for process in reversed(started.processes):
+        process.kill()
+        process.wait()
 
 
-def test_a_cluster_gets_the_files_survives_a_dead_worker_and_gives_the_same_numbers(cluster):
-    address, workers = cluster
-    (mine := Path("mine")).mkdir()
-    (mine / "rule.py").write_text(RULE)
-    (mine / "helper.py").write_text("FACTOR = 0.5")
-    (mine / "table.csv").write_text("x,z,y\n" + "".join(f"{i},{i * i % 7},{i % 5}\n" for i in range(30)))
-    optimizer = {"name": "mine/rule.py:Mine", "lr": 1e-3, "batch_size": list(range(1, 41))}
-    problem = {"name": "quartic_regression", "data": "mine/table.csv", "target": "y"}
-    study = recipe(optimizer, problem=problem, budget={"steps": 1000})
-    expected, seen = gsbench.run(study, out="local", device="cpu").runs, []
+@pytest.fixture
+def mine():
+    (folder := Path("mine")).mkdir()
+    table = "x,z,y\n" + "".join(f"{i},{i * i % 7},{i % 5}\n" for i in range(30))
+    files = {"rule.py": RULE, "helper.py": "FACTOR = 0.5", "a.extra": "0.25", "scale.txt": "0.9", "table.csv": table}
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return folder
 
-    def sabotage():
+
+@contextmanager
+def after_the_first_result(action):
+    """Yields a list that will hold the number of result files at the time of the action."""
+    seen = []
+
+    def watch():
         deadline = time.monotonic() + 120
         while not (files := list(Path("results/runs").glob("*.json"))) and time.monotonic() < deadline:
             time.sleep(0.005)
-        mine.rename("elsewhere")  # From here on, only the workers' own copies exist.
-        workers[0].kill()
+        action()
         seen.append(len(files))
 
-    saboteur = threading.Thread(target=sabotage)
-    saboteur.start()
-    found = gsbench.run(study, scheduler=address).runs
-    saboteur.join()
-    assert 0 < seen[0] < 40 and curves(found) == curves(expected)
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    yield seen
+    watcher.join()
+
+
+def test_workers_get_every_file_survive_a_death_and_give_the_same_numbers(cluster, mine):
+    workers = cluster.add_workers(2, threads=2)
+    optimizer = {"name": "mine/rule.py:Mine", "lr": 1e-3, "batch_size": list(range(1, 21))}
+    problem = {"name": "quartic_regression", "data": "mine/table.csv", "target": "y"}
+    study = recipe(optimizer, problem=problem, budget={"steps": 300})
+    with after_the_first_result(workers[0].kill) as seen:
+        found = gsbench.run(study, scheduler=cluster.address).runs
+    assert 0 < seen[0] < 20 and curves(found) == curves(gsbench.run(study, out="local", device="cpu").runs)
+    stored = set(Path("results/runs").iterdir())
+    gsbench.run(study, device="cpu")
+    assert set(Path("results/runs").iterdir()) == stored
+
+
+@pytest.mark.skipif(cores() < 2, reason="needs two cores")
+def test_a_late_worker_runs_a_job_on_each_thread_and_a_network_on_its_share(cluster, mine, tmp_path):
+    (place := tmp_path / "meeting").mkdir()
+    optimizer = {"name": "mine/rule.py:Meeting", "lr": 1e-3, "batch_size": [1, 2], "place": str(place)}
+    problem = {"name": "image_classification", "network": "small_cnn", "data": str(image_file(size=8))}
+    network = recipe(problem=problem, budget={"steps": 2}, threads=None, seeds=2)
+    joining = threading.Timer(1, cluster.add_workers, [1, 2, "--nanny"])
+    joining.start()
+    assert {run.provenance["threads"] for run in gsbench.run(network, scheduler=cluster.address).runs} == {2}
+    joining.join()
+    runs = gsbench.run(recipe(optimizer), scheduler=cluster.address).runs
+    assert {(run.status, run.provenance["threads"]) for run in runs} == {("ok", 1)}
+
+
+def test_a_dead_scheduler_gives_one_message_and_keeps_what_was_finished(cluster, cli):
+    cluster.add_workers(1, threads=1)
+    study = write_recipe(CLIPPED | {"batch_size": list(range(1, 21))}, budget={"steps": 1000})
+    with after_the_first_result(cluster.scheduler.kill):
+        failure = cli("run", study, "--scheduler", cluster.address, code=1)
+    assert "stopped answering" in failure.stderr and "Traceback" not in failure.stderr
+    assert ", 0 reused" not in cli("run", study).stderr
+
+
+@pytest.mark.cuda
+def test_a_worker_uses_its_gpu(cluster):
+    cluster.add_workers(2, threads=2)
+    study = recipe(CLIPPED | {"batch_size": [4, 8, 16]})
+    found = gsbench.run(study, scheduler=cluster.address, device="cuda").runs
+    assert curves(found) == curves(gsbench.run(study, out="local", device="cuda").runs)
+
+
+def offers(count, threads, cores=16):
+    return {f"worker{index}": Offer(threads, cores, frozenset(range(cores)), None) for index in range(count)}
+
+
+@pytest.mark.parametrize(
+    ("machine", "gpus", "shares"),
+    [
+        (offers(4, 4), 2, [(4, (0,)), (4, (1,)), (4, (0,)), (4, (1,))]),
+        (offers(2, 16), 4, [(8, (0, 2)), (8, (1, 3))]),
+        (offers(1, 2), 0, [(2, ())]),
+        (offers(3, 1, cores=2), 1, [(1, (0,))] * 3),
+        # Two jobs of a batch system on one machine, each confined to its own cores and GPU.
+        ({f"job{i}": Offer(8, 8, frozenset(range(8 * i, 8 * i + 8)), str(i)) for i in (0, 1)}, 1, [(8, (0,))] * 2),
+    ],
+)
+def test_workers_divide_their_machine(machine, gpus, shares):
+    assert [share_of(address, machine, gpus) for address in machine] == [Share(*share) for share in shares]
+
+
+def test_a_job_waits_for_room_and_takes_a_free_gpu():
+    claims, gpus, taken = Claims(), {"cuda:0": 1, "cuda:1": 1}, []
+
+    def take():
+        with claims.taking(gpus, 1) as device:
+            taken.append(device)
+
+    third = threading.Thread(target=take)
+    with claims.taking(gpus, 1) as first:
+        with claims.taking(gpus, 1) as second:
+            third.start()
+            third.join(0.05)
+            assert not taken
+        third.join()
+    assert [first, second, *taken] == ["cuda:0", "cuda:1", "cuda:1"]

@@ -1,107 +1,80 @@
 """Runs jobs on a Dask cluster that shares no disk with this machine."""
 
+import logging
+import pickle
 import sys
-import threading
 import uuid
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
 
-from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
+from distributed import Client, KilledWorker, as_completed
+from distributed.client import ClosedClientError
+from distributed.utils import silence_logging_cmgr
 
-from gsbench.core.digest import files_under
 from gsbench.core.errors import ExecutionError, InputError
+from gsbench.engine.cluster_worker import WHOLE_WORKER, MirrorPlugin, Order, carry_out
 from gsbench.engine.identity import source_digest
-from gsbench.engine.machine import keep_freed_memory
-from gsbench.engine.runner import Job, run_job
-from gsbench.loading.registry import Component
-from gsbench.planning.specs import OptimizerSpec
+from gsbench.engine.mirror import Mirror, moved
+from gsbench.engine.runner import Job
+from gsbench.results.record import decode_runs, parse_document
 
-# torch's thread count and generators are global, so a worker's threads take turns.
-_one_job_at_a_time = threading.Lock()
+_PATIENCE_SECONDS = 10
 
 
-def _moved(path: Path, root: Path) -> Path:
-    return root.joinpath(*path.parts[1:])
-
-
-class _Files(WorkerPlugin):
-    """Lays the plug-ins and data out on every worker, those that join later too."""
-
-    def __init__(self, name: str, paths: set[Path]) -> None:
-        self.name = name
-        self._contents = {file: file.read_bytes() for path in paths for file in files_under(path)}
-
-    def setup(self, worker: Any) -> None:
-        for path, content in self._contents.items():
-            copy = _moved(path, Path(worker.local_directory) / self.name)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(content)
-
-    def teardown(self, worker: Any) -> None:
-        import shutil
-
-        shutil.rmtree(Path(worker.local_directory) / self.name, ignore_errors=True)
-
-
-def _is_file(component: Component) -> bool:
-    return component.reference.rpartition(":")[0].endswith(".py")
-
-
-def _needed_files(job: Job) -> set[Path]:
-    task = job.chunk.task
-    settings = filter(None, (job.chunk.settings[0], task.warm_start))
-    components = [task.problem.component, *(setting.component for setting in settings)]
-    sources = {file for component in components if _is_file(component) for file in component.files}
-    return sources | {task.problem.params[key] for key in task.problem.data}
-
-
-def _relocated(job: Job, root: Path) -> Job:
-    def component(original: Component) -> Component:
-        if not _is_file(original):
-            return original
-        file, _, name = original.reference.rpartition(":")
-        return replace(original, reference=f"{_moved(Path(file), root)}:{name}")
-
-    def setting(original: OptimizerSpec) -> OptimizerSpec:
-        return replace(original, component=component(original.component))
-
-    task, problem = job.chunk.task, job.chunk.task.problem
-    params = problem.params | {key: _moved(problem.params[key], root) for key in problem.data}
-    problem = replace(problem, component=component(problem.component), params=params)
-    task = replace(task, problem=problem, warm_start=task.warm_start and setting(task.warm_start))
-    chunk = replace(job.chunk, task=task, settings=list(map(setting, job.chunk.settings)))
-    return replace(job, chunk=chunk, checkpoints=None)
-
-
-def _run_on_worker(job: Job, device: str, files: str, source: str) -> bytes:
-    if source != source_digest():
-        raise ExecutionError("a Dask worker has another version of gsbench. Install the same one everywhere.")
-    keep_freed_memory()
-    with _one_job_at_a_time:
-        return run_job(_relocated(job, Path(get_worker().local_directory) / files), device)
+def _finished(
+    client: Client, jobs: Sequence[Job], device: str, mirror: Mirror
+) -> Generator[tuple[Job, bytes], None, None]:
+    contents = {moved(path, Path()): content for path, content in mirror.contents().items()}
+    plugin = MirrorPlugin(f"gsbench-{uuid.uuid4().hex}", contents)
+    client.register_plugin(plugin)
+    futures = {}
+    try:
+        for job in jobs:
+            alone = job.chunk.task.timed or (job.chunk.threads is None and device == "cpu")
+            order = Order(pickle.dumps(job), device, job.chunk.threads, alone, plugin.name, Path.cwd(), source_digest())
+            resources = {WHOLE_WORKER: 1} if alone else None
+            futures[client.submit(carry_out, order, pure=False, retries=1, resources=resources)] = job
+        for future in as_completed(futures, loop=client.loop):
+            yield futures.pop(future), future.result()
+            future.release()
+    finally:
+        if client.status == "running":
+            with suppress(OSError):  # A scheduler that has just died has nothing left to clear.
+                client.unregister_worker_plugin(plugin.name)
 
 
 def run_on_cluster(jobs: Sequence[Job], device: str, address: str) -> Iterator[tuple[Job, bytes]]:
+    """Yields each job with the text of its result file, as it finishes.
+
+    Which files a plug-in opens may show only when it runs. A job that missed one is run again once it has been sent.
+    """
     try:
-        client = Client(address, timeout=10, set_as_default=False)
+        client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(f"--scheduler {address}: no Dask scheduler answers there.") from None
-    files = _Files(f"gsbench-{uuid.uuid4().hex}", set().union(*map(_needed_files, jobs)))
-    with client:
-        if not client.nthreads():
-            print(f"Waiting for workers to join {address}.", file=sys.stderr)
-        client.register_plugin(files)
+    # The client would log a traceback for each attempt to reach a dead scheduler.
+    with silence_logging_cmgr(logging.CRITICAL), client:
         try:
-            futures = {
-                client.submit(_run_on_worker, job, device, files.name, source_digest(), pure=False): job for job in jobs
-            }
-            for future, content in as_completed(futures, loop=client.loop, with_results=True):
-                yield futures.pop(future), content
-                future.release()
-        except (KilledWorker, OSError) as error:
-            raise ExecutionError(f"the cluster failed ({error}). Run the same command to go on.") from None
-        finally:
-            if client.status == "running":
-                client.unregister_worker_plugin(files.name)
+            if not client.nthreads():
+                print(f"Waiting for workers to join {address}.", file=sys.stderr)
+            while jobs:
+                mirror, again = Mirror.for_jobs(jobs), []
+                with closing(_finished(client, jobs, device, mirror)) as finished:
+                    for job, content in finished:
+                        runs = decode_runs(parse_document(content, address), ()) if job.plugins.members else []
+                        if runs and mirror.lacked(job, runs[0].plugins):
+                            again.append(job)
+                        else:
+                            yield job, content
+                jobs = again
+        except KilledWorker:
+            raise ExecutionError(
+                "Dask workers keep dying, most often for lack of memory. What was finished is kept."
+            ) from None
+        except (CancelledError, ClosedClientError, OSError):
+            raise ExecutionError(
+                f"the Dask scheduler at {address} stopped answering. What was finished is kept; "
+                "run the same command to go on."
+            ) from None

@@ -27,7 +27,7 @@ _SECONDS_WORTH_SPAWNING = 15.0
 _RESTARTS = 2
 
 
-def _start_worker(parent: int) -> None:
+def start_worker(parent: int) -> None:
     """The parent alone answers Ctrl-C, and a worker must not outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -66,7 +66,7 @@ def _pool(jobs: Sequence[Job], workers: int) -> Any:
     from joblib.externals.loky import ProcessPoolExecutor
 
     context = multiprocessing.get_context("fork") if _can_fork(jobs) else None
-    return ProcessPoolExecutor(workers, context=context, initializer=_start_worker, initargs=(os.getpid(),))
+    return ProcessPoolExecutor(workers, context=context, initializer=start_worker, initargs=(os.getpid(),))
 
 
 def run_locally(

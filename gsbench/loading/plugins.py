@@ -111,6 +111,10 @@ def load_plugin(where: str, anew: bool) -> Plugin:
     return plugin
 
 
+def forget_plugins() -> None:
+    _loaded.clear()
+
+
 def loaded_plugin(where: str) -> Plugin | None:
     """The last import, whatever has happened to its files since."""
     return _loaded.get(where)

@@ -1,0 +1,143 @@
+"""What a Dask worker does with a job.
+
+A worker's threads would share one interpreter, and torch's global thread count and generators. So each of them hands
+its job to a process of its own.
+"""
+
+import multiprocessing
+import os
+import pickle
+import shutil
+import threading
+from concurrent.futures import BrokenExecutor
+from contextlib import chdir
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from distributed import WorkerPlugin, get_client, get_worker
+from distributed.comm.addressing import get_address_host
+
+from gsbench.core.errors import ExecutionError
+from gsbench.engine.shares import Claims, Offer, Share, share_of
+
+# A Dask resource of which every worker has one, so that jobs which need a whole worker wait with the scheduler.
+WHOLE_WORKER = "gsbench-worker"
+_IDLE_SECONDS = 300
+
+_claims = Claims()
+_processes = threading.local()
+
+
+@dataclass(frozen=True)
+class Order:
+    job: bytes
+    """Pickled, so that only the process that runs it imports torch."""
+    device: str
+    threads: int | None
+    """None asks for the worker's whole share."""
+    alone: bool
+    mirror: str
+    folder: Path
+    """The command's working folder."""
+    source: str
+
+
+class MirrorPlugin(WorkerPlugin):
+    """Lays the plug-ins and data out on every worker, those that join later too."""
+
+    def __init__(self, name: str, contents: dict[Path, bytes | None]) -> None:
+        self.name, self._contents = name, contents
+
+    async def setup(self, worker: Any) -> None:
+        for path, content in self._contents.items():
+            copy = Path(worker.local_directory, self.name, path)
+            (copy if content is None else copy.parent).mkdir(parents=True, exist_ok=True)
+            if content is not None:
+                copy.write_bytes(content)
+        await worker.set_resources(**{WHOLE_WORKER: 1})
+
+    def teardown(self, worker: Any) -> None:
+        shutil.rmtree(Path(worker.local_directory, self.name), ignore_errors=True)
+
+
+def _in_process(function: Any, *arguments: Any) -> Any:
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    if not hasattr(_processes, "pool"):
+        multiprocessing.current_process().daemon = False  # A daemon may start none. Ours leave when it does.
+        _processes.pool = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_start, initargs=(os.getpid(),))
+    try:
+        return _processes.pool.submit(function, *arguments).result()
+    except BrokenExecutor:
+        del _processes.pool
+        raise ExecutionError("a job's process died on a Dask worker, most often for lack of memory.") from None
+
+
+def _start(parent: int) -> None:
+    from gsbench.engine.workers import start_worker
+
+    start_worker(parent)
+
+
+def _count_gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def _offer(dask_worker: Any) -> Offer:
+    from joblib import cpu_count
+
+    core_ids = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    return Offer(dask_worker.state.nthreads, cpu_count(), frozenset(core_ids), os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+@cache
+def _share(address: str, neighbours: tuple[str, ...], gpus: int) -> Share:
+    answers = get_client().run(_offer, workers=list(neighbours), on_error="ignore")
+    return share_of(address, answers, gpus)
+
+
+@lru_cache(maxsize=1)
+def _begin_command(mirror: str) -> None:
+    """This process outlives a command, and must not carry what a plug-in read into the next."""
+    from gsbench.loading.plugins import forget_plugins
+    from gsbench.planning.problems import forget_problems
+
+    forget_plugins()
+    forget_problems()
+
+
+def _run(order: Order, root: Path, device: str, threads: int) -> bytes:
+    from gsbench.engine.identity import source_digest
+    from gsbench.engine.mirror import moved, relocated
+    from gsbench.engine.runner import run_job
+
+    if order.source != source_digest():
+        raise ExecutionError("a Dask worker has another version of gsbench. Install the same one everywhere.")
+    _begin_command(order.mirror)
+    job = relocated(pickle.loads(order.job), root)
+    job = replace(job, chunk=replace(job.chunk, task=replace(job.chunk.task, threads=threads)))
+    with chdir(moved(order.folder, root)):
+        return run_job(job, device)
+
+
+def carry_out(order: Order) -> bytes:
+    """Runs a job within this worker's share of its machine, and gives the text of the result file."""
+    worker = get_worker()
+    host = get_address_host(worker.address)
+    neighbours = {address for address in get_client().nthreads() if get_address_host(address) == host}
+    gpus = 0 if order.device == "cpu" else _in_process(_count_gpus)
+    share = _share(worker.address, tuple(sorted({worker.address, *neighbours})), gpus)
+    threads = order.threads or share.cores
+    if order.device == "cpu":
+        rooms, size = {"cpu": share.cores}, share.cores if order.alone else threads
+    elif gpus <= int(order.device.partition(":")[2] or 0):
+        raise ExecutionError(f"the Dask worker {worker.address} has no GPU for --device {order.device}.")
+    else:
+        rooms, size = {f"cuda:{index}": 1 for index in share.gpus} if order.device == "cuda" else {order.device: 1}, 1
+    with _claims.taking(rooms, size) as device:
+        content: bytes = _in_process(_run, order, Path(worker.local_directory, order.mirror).resolve(), device, threads)
+    return content
