@@ -20,7 +20,7 @@ def damaged(value):
     """Copies of a JSON value, each with one part replaced or left out. Of a list, only the first item is changed."""
     yield from (other for other in OTHER_VALUES if type(other) is not type(value) or not other)
     if isinstance(value, dict):
-        for key in value.keys() - {"recipe", "provenance", "tuning"}:
+        for key in value.keys() - {"recipe", "provenance"}:
             yield {name: item for name, item in value.items() if name != key}
             yield from (value | {key: other} for other in damaged(value[key]))
     elif isinstance(value, list) and value:

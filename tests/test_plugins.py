@@ -94,7 +94,7 @@ def test_muon_sees_a_users_matrix_and_can_be_compared(cli):
     recipe = write_recipe(problem="./matrix.py:Matrix", dtype="float32", search={"trials": 8, "seeds": 1})
     found = strict_json(cli("compare", "torch.optim.Muon", "clip_sgd", "--recipe", recipe, "--json").stdout)
     tuned = [r["curve"]["objective"] for r in found["runs"] if (r["label"], r["protocol"]) == ("Muon", "tuned")]
-    assert len(tuned) == 3 and all(curve[-1] < 0.2 * curve[0] for curve in tuned)
+    assert len(tuned) == 5 and all(curve[-1] < 0.2 * curve[0] for curve in tuned)
 
 
 def test_an_exception_in_a_tuning_trial_is_shown_and_fails_the_command(cli, plain):

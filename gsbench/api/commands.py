@@ -98,8 +98,8 @@ class Command(ABC):
     def _keep_for_reproduction(self, results: Results, session: Session) -> None:
         packer = Packer(DataFinder(session.options.data_dir, offline=True))
         packer.packed.arguments = self._arguments([packer.add_recipe(plan) for plan in self.plans])
-        if results.recipe:
-            packer.add_found(f"{self.plans[0].name}-settings", load_plan(results.recipe))
+        for plan, path in zip(self.plans, results.recipes, strict=False):
+            packer.add_found(f"{plan.name}-settings", load_plan(path))
         for manifest in results.experiments:
             manifest.reproduction = packer.packed
             session.store.save(manifest)
@@ -107,9 +107,7 @@ class Command(ABC):
     def perform(self, session: Session) -> Results:
         results = self._study(session)
         self._keep_for_reproduction(results, session)
-        members = {run.id for run in results.runs}  # Finding a target runs these ahead of their experiment.
-        trials = (run for run in session.failed_trials if run.id not in members)
-        results.failures = [*_failures(trials, "trial runs"), *_failures(results.runs, "runs")]
+        results.failures = [*_failures(session.failed_trials, "trial runs"), *_failures(results.runs, "runs")]
         for failure in results.failures:
             log.warning("%s", failure)
         return results
@@ -138,7 +136,7 @@ class SweepCommand(Command):
         from gsbench.studies.sweep import sweep
 
         found, winners = sweep(self.plans[0], session)
-        return Results(found.runs, found.experiments, recipe=winners)
+        return Results(found.runs, found.experiments, recipes=[winners])
 
 
 @dataclass
@@ -167,8 +165,8 @@ class CompareCommand(Command):
     def _study(self, session: Session) -> Results:
         from gsbench.studies.compare import compare
 
-        found = compare(self.plans, self.names, session, self.cost, self.tune)
-        return Results(found.runs, found.experiments)
+        found, winners = compare(self.plans, self.names, session, self.cost, self.tune)
+        return Results(found.runs, found.experiments, recipes=winners)
 
 
 @dataclass
@@ -188,4 +186,4 @@ class ProbeCommand(Command):
         from gsbench.studies.probe import probe
 
         found, suggested = probe(self.plans[0], session, self.optimizer, self.batch_size, self.points)
-        return Results(found.runs, found.experiments, recipe=suggested)
+        return Results(found.runs, found.experiments, recipes=[suggested] if suggested else [])

@@ -34,12 +34,12 @@ class Results(collection.Results):
     Attributes:
         runs: One record for each setting and seed, with its curve.
         experiments: What each command ran and found.
-        recipe: The recipe that a sweep or a probe wrote, ready to run.
+        recipes: What a sweep, a comparison or a probe found, ready to run: one recipe for each problem.
         failures: Each distinct error that a run or a tuning trial met.
         expectations: For each bound under `expect`, whether it holds and a sentence that says so.
     """
 
-    recipe: Path | None = None
+    recipes: list[Path] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     expectations: list[tuple[bool, str]] = field(default_factory=list)
 
@@ -47,6 +47,11 @@ class Results(collection.Results):
     def sections(self) -> list[Section]:
         """The runs, sorted into the sets that can be compared."""
         return sections_of(self.runs)
+
+    @property
+    def recipe(self) -> Path | None:
+        """The first of `recipes`, if there is one."""
+        return self.recipes[0] if self.recipes else None
 
     @property
     def ok(self) -> bool:

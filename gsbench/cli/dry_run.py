@@ -1,16 +1,44 @@
 """`--dry-run`: checks everything and says what would run, downloading and writing nothing."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from gsbench.analysis.wording import printable, settings_text
 from gsbench.api.commands import Command, CompareCommand, RunCommand, SweepCommand
 from gsbench.core.errors import MissingDataError
 from gsbench.engine.session import Session
 from gsbench.planning.plan import Plan
 from gsbench.results.record import encode
 from gsbench.studies.run import request_for
+
+if TYPE_CHECKING:
+    from gsbench.tuning.search import Search
+
+
+def _search(plan: Plan, session: Session, command: Command) -> "Search | None":
+    from gsbench.studies.compare import prepare
+    from gsbench.tuning.search import Search
+
+    if isinstance(command, CompareCommand):
+        return prepare(plan, command.plans, command.names, session, command.cost, command.tune).search
+    task = session.task(plan)
+    return Search(plan, plan.entries, task) if isinstance(command, SweepCommand) else None
+
+
+def _tuning_facts(search: "Search") -> dict[str, Any]:
+    allowance = search.allowance
+    return {
+        "studies": allowance.studies,
+        "trials per optimizer": allowance.trials,
+        "tuning seeds": allowance.seeds,
+        "trial runs": search.trial_runs,
+        "tuned for": search.criterion.title,
+        "methods": [
+            {"label": item.entry.label, "searched": item.searched, "held": item.held} for item in search.methods
+        ],
+    }
 
 
 def _describe(plan: Plan, session: Session, command: Command) -> dict[str, Any]:
@@ -24,15 +52,9 @@ def _describe(plan: Plan, session: Session, command: Command) -> dict[str, Any]:
         facts |= {"settings": (count := len(plan.settings())), "runs": count * len(plan.recipe.seeds)}
     try:
         if isinstance(command, RunCommand):
-            facts["already stored"] = len(session.stored(request_for(plan, session), ()))
-        elif isinstance(command, SweepCommand) or (isinstance(command, CompareCommand) and command.tune):
-            from gsbench.studies.sweep import check_search, effort
-
-            check_search(plan, task := session.task(plan))
-            trials, seeds = effort(plan, task)
-            facts |= {"trials per optimizer": trials, "tuning seeds": len(seeds)}
-        else:
-            session.task(plan)
+            facts["already stored"] = len(session.stored([request_for(plan, session)], ()))
+        elif search := _search(plan, session, command):
+            facts |= _tuning_facts(search)
     except MissingDataError:
         facts["data"] = "to be downloaded"
     return facts | {"device": session.devices[0]}
@@ -44,4 +66,8 @@ def describe(commands: Sequence[Command], session: Session, as_json: bool) -> No
         click.echo(encode([], plans=described), nl=False)
         return
     for facts in described:
+        methods = facts.pop("methods", ())
         click.echo(f"{facts.pop('recipe')}: " + ", ".join(f"{name} {value}" for name, value in facts.items()))
+        for item in methods:
+            line = f"  {item['label']}: searches {', '.join(item['searched'])}; holds {settings_text(item['held'])}"
+            click.echo(printable(line))

@@ -38,6 +38,8 @@ def _show(command: Command, results: Results, session: Session, shared: Shared, 
     reused = max(0, len(results.runs) - session.computed)
     counts = f"{session.computed:,} runs computed" + (f", {reused:,} reused" if reused else "")
     say(f"{counts}. Results are in {session.store.root}; see `gsbench report`.")
+    for path in results.recipes:
+        say(f"The {'suggested settings' if isinstance(command, ProbeCommand) else 'winners'}, ready to run: {path}")
     if shared.report:
         write_files(results, out=shared.out)
     elif isinstance(command, ProbeCommand):
@@ -45,9 +47,6 @@ def _show(command: Command, results: Results, session: Session, shared: Shared, 
     if tables:
         recipe = results.recipe and str(results.recipe)
         print_results(results, shared.as_json, paired=isinstance(command, CompareCommand), recipe=recipe)
-    if results.recipe:
-        settings = "suggested settings" if isinstance(command, ProbeCommand) else "winners"
-        say(f"The {settings}, ready to run: {results.recipe}")
     for holds, sentence in results.expectations:
         say(f"{'Met' if holds else 'MISSED'}: {sentence}")
 

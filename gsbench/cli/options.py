@@ -18,7 +18,7 @@ out_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
 trials_option = click.option(
-    "--trials", type=int, metavar="N", help="Tuning trials per optimizer. Default: 96, or 16 on networks."
+    "--trials", type=int, metavar="N", help="Trials per optimizer and study. Default: 12 to 96, by a run's cost."
 )
 target_option = click.option("--target", metavar="[METRIC=]VALUE", help="Use this target, as in 20 or grad_norm=1e-2.")
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -53,10 +53,10 @@ class Request:
     @cached_property
     def families(self) -> list[str]:
         known = {setting.component: setting for setting in self.settings}
-        names: dict[Component, str] = {}
+        everyone, names = list(dict.fromkeys([*self.task.optimizers, *known])), {}
         for component, setting in known.items():
-            copies = (family(self.task, setting, copy) for copy in count())
-            names[component] = next(name for name in copies if name not in names.values())
+            copies = [other for other in everyone if (other.name, other.code) == (component.name, component.code)]
+            names[component] = family(self.task, setting, copies.index(component))
         return [names[setting.component] for setting in self.settings]
 
     @cached_property
@@ -74,8 +74,7 @@ class Request:
         for name, places in by_family.items():
             settings, ids = ([self.settings[i] for i in places.values()], [self.ids[i] for i in places.values()])
             chunks += cut(Chunk(self.task, name, settings, self.seeds, ids, self.target))
-        # Neighbours on the same seeds share their instance.
-        return sorted(chunks, key=lambda chunk: tuple(chunk.seeds))
+        return chunks
 
 
 class Session:
@@ -89,6 +88,8 @@ class Session:
         """Failed runs that belong to no experiment, which would otherwise go unseen."""
         self._renewed: set[str] = set()
         self._current: dict[tuple[Path, Component], bool] = {}
+        self._contents: dict[Path, set[str]] = {}
+        """The runs in each file that was read or written, so that tuning's rounds do not read them all again."""
 
     def task(self, plan: Plan) -> Task:
         finder = DataFinder(self.options.data_dir, self.options.offline or self.options.dry_run)
@@ -118,12 +119,17 @@ class Session:
         found = self.store.find(self.store.files_of(request.families), {id_ for row in request.ids for id_ in row}, ())
         return {path.name for run, path in found if not self._is_current(run, path, request)}
 
-    def stored(self, request: Request, columns: Collection[str] | None) -> dict[str, tuple[Run, Path]]:
-        ids = {id_ for row in request.ids for id_ in row}
-        ids &= self._renewed if self.options.force else ids
-        found = self.store.find(self.store.files_of(request.families) if ids else (), ids, columns)
-        usable = ((run, path) for run, path in found if run.status != "failed" and self._is_current(run, path, request))
-        return {run.id: (run, path) for run, path in usable}
+    def stored(self, requests: Sequence[Request], columns: Collection[str] | None) -> dict[str, tuple[Run, Path]]:
+        wanted = {id_: request for request in requests for row in request.ids for id_ in row}
+        ids = wanted.keys() & self._renewed if self.options.force else set(wanted)
+        found: dict[str, tuple[Run, Path]] = {}
+        for path in self.store.files_of(name for request in requests for name in request.families) if ids else ():
+            if path not in self._contents or not ids.isdisjoint(self._contents[path]):
+                runs = self.store.read(path, columns)
+                self._contents[path] = {run.id for run in runs}
+                usable = (run for run in runs if run.id in ids and run.status != "failed")
+                found |= {run.id: (run, path) for run in usable if self._is_current(run, path, wanted[run.id])}
+        return found
 
     def _finished(self, jobs: Sequence[Job]) -> Generator[tuple[Job, bytes], None, None]:
         if self.options.scheduler is None:
@@ -135,13 +141,24 @@ class Session:
             raise InputError('--scheduler needs Dask: pip install "dask[distributed]".') from None
         yield from run_on_cluster(jobs, self.devices[0], self.options.scheduler)
 
+    def _missing(self, requests: Sequence[Request], found: Collection[str]) -> list[Chunk]:
+        covered, missing = set(found), list[Chunk]()
+        for chunk in (chunk for request in requests for chunk in request.chunks()):
+            missing += chunk.without(covered)
+            covered.update(id_ for row in chunk.ids for id_ in row)
+        # Neighbours on the same seeds share their instance.
+        return sorted(missing, key=lambda chunk: tuple(chunk.seeds))
+
     def fill(
-        self, request: Request, found: dict[str, tuple[Run, Path]], columns: Collection[str] | None, title: str
+        self,
+        requests: Sequence[Request],
+        found: dict[str, tuple[Run, Path]],
+        columns: Collection[str] | None,
+        title: str,
     ) -> None:
-        """Puts each run of the request in `found` with its file, as soon as that file is safe."""
-        found |= self.stored(request, columns)
-        checkpoints = self.store.root / "checkpoints"
-        missing = [part for chunk in request.chunks() for part in chunk.without(found)]
+        """Puts each run of the requests in `found` with its file, as soon as that file is safe."""
+        found |= self.stored(requests, columns)
+        checkpoints, missing = self.store.root / "checkpoints", self._missing(requests, found)
         jobs = [Job(chunk, self._git_commit, checkpoints, self.options.checkpoint_every) for chunk in missing]
         if not jobs:
             return
@@ -155,17 +172,18 @@ class Session:
                 self._current[path, job.chunk.settings[0].component] = True
                 runs = decode_runs(parse_document(content, path), columns)
                 found |= {run.id: (run, path) for run in runs}
-                self._renewed.update(run.id for run in runs)
+                self._contents[path] = {run.id for run in runs}
+                self._renewed |= self._contents[path]
                 self.computed += len(runs)
                 self.progress.finished(job)
 
-    def runs(self, request: Request, title: str) -> list[list[Run]]:
-        """By setting and seed, outside any experiment."""
+    def runs(self, requests: Sequence[Request], title: str) -> list[list[list[Run]]]:
+        """By request, setting and seed, outside any experiment. The requests share the workers."""
         found: dict[str, tuple[Run, Path]] = {}
-        self.fill(request, found, request.task.metrics, title)
-        rows = [[found[id_][0] for id_ in row] for row in request.ids]
-        self.failed_trials += [run for row in rows for run in row if run.status == "failed"]
-        return rows
+        self.fill(requests, found, {metric for request in requests for metric in request.task.metrics}, title)
+        results = [[[found[id_][0] for id_ in row] for row in request.ids] for request in requests]
+        self.failed_trials += [run for rows in results for row in rows for run in row if run.status == "failed"]
+        return results
 
     def experiment(self, manifest: Manifest, requests: Sequence[Request]) -> Results:
         """The manifest is stored first, so that whatever finishes can be reported."""
@@ -185,9 +203,9 @@ class Session:
 
         self.store.save(manifest)
         try:
-            for request in requests:
-                targeted = [request.target.metric] if request.target else []
-                self.fill(request, found, None if self.options.whole_curves else targeted, manifest.name)
+            targeted = {request.target.metric for request in requests if request.target}
+            for _, alike in groupby(requests, key=lambda request: request.task.problem.key):
+                self.fill(list(alike), found, None if self.options.whole_curves else targeted, manifest.name)
         except KeyboardInterrupt:
             raise Interrupted(results()) from None
         manifest.files = sorted({path.name for _, path in found.values()})

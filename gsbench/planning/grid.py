@@ -17,6 +17,8 @@ from gsbench.recipe.messages import complaint, validated
 from gsbench.recipe.overlay import label_of
 from gsbench.recipe.schema import Range
 
+# How the place of an optimizer begins that is named on the command line.
+ARGUMENT = "the argument"
 _ENTRY_KEYS = ("name", "label", "zip")
 
 
@@ -48,6 +50,11 @@ class Entry:
             raise complaint(block, "label", "optimizers", "must be one line of text; put it in quotes")
         component, rule = resolve_block("optimizers", block, subject or "optimizers")
         return cls(label, component, rule, block, subject or f"optimizers.{label}")
+
+    @property
+    def listed(self) -> bool:
+        """Whether the recipe has it, and not only the command line."""
+        return not self.block.origin.place.startswith(ARGUMENT)
 
     def _axis(self, key: str) -> list[Any] | Range | None:
         value = self.block[key]

@@ -14,7 +14,7 @@ from gsbench.core.oracle import BatchSize
 from gsbench.core.rule import Rule
 from gsbench.core.settings import Settings
 from gsbench.data.sources import DataFinder
-from gsbench.planning.grid import Entry
+from gsbench.planning.grid import ARGUMENT, Entry
 from gsbench.planning.limits import MOST_STEPS, require_budget_ends
 from gsbench.planning.problems import check_problem, forget_problems, measure_shape, specify_problem
 from gsbench.planning.specs import OptimizerSpec, Shape, Task
@@ -117,6 +117,7 @@ class Plan:
             timed=recipe.timed or recipe.budget.unit == "seconds",
             threads=recipe.threads,
             device=device,
+            optimizers=tuple(dict.fromkeys(entry.component for entry in self.entries)),
         )
 
 
@@ -144,7 +145,7 @@ def _with_named(document: Block, names: Sequence[str]) -> Block:
     size = _usual_batch_size(entries)
     for name in names:
         if not addressed(entries, name):
-            added = named_block(name, Origin(f"the argument {name}", Path.cwd()))
+            added = named_block(name, Origin(f"{ARGUMENT} {name}", Path.cwd()))
             if label_of(added) in map(label_of, entries):
                 added["label"] = name
             try:

@@ -95,6 +95,10 @@ class Task:
     threads: int | None
     device: str
     """cpu or cuda"""
+    optimizers: tuple[Component, ...] = ()
+    """All of the recipe's, so that copies of one plug-in keep their places whichever of them run together."""
+    refinement: int = 1
+    """By how much `evaluations` exceeds the recipe's. Runs that differ only in this are still paired."""
 
     def plugins(self, setting: OptimizerSpec | None = None) -> Plugins:
         """The plug-ins that build the problem and its starting point, and those that a run of `setting` adds."""
@@ -106,7 +110,7 @@ class Task:
         """What two runs of one problem must share to be pooled or paired."""
         return {
             "budget": {self.unit: self.budget},
-            "evaluations": self.evaluations,
+            "evaluations": self.evaluations // self.refinement,
             "warm_start": self.warm_start and self.warm_start.record | {"steps": self.warm_steps},
             "dtype": self.dtype,
             "precision": self.precision,

@@ -81,11 +81,19 @@ class Expectation(Settings):
 
 
 class Search(Settings):
+    studies: Annotated[int, Field(ge=1, le=1000)] | None = None
+    replica: Annotated[int, Field(ge=0, le=10**15)] = 0
     trials: Annotated[int, Field(ge=4, le=100_000)] | None = None
     seeds: Annotated[int, Field(ge=1, le=10_000)] | None = None
     method: Literal["sobol", "grid"] = "sobol"
     criterion: str | None = None
     space: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _within_the_limit(self) -> Self:
+        if (runs := (self.studies or 1) * (self.trials or 1) * (self.seeds or 1)) > MOST_RUNS:
+            raise ValueError(f"asks for at least {runs:,} runs of each method, and the limit is {MOST_RUNS:,}")
+        return self
 
 
 class Recipe(Settings):

@@ -39,22 +39,28 @@ class Store:
         paths = [path for path in self.runs.glob("*.json") if path.name.partition("-")[0] in wanted]
         return sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path.name))
 
+    def read(self, path: Path, columns: Collection[str] | None) -> list[Run]:
+        """The runs in a file. One that is damaged is named, and has none."""
+        try:
+            return decode_runs(parse_document(path.read_bytes(), path), columns)
+        except (UnreadableError, OSError) as error:
+            skip(path, error)
+            return []
+
     def find(
         self, files: Iterable[Path], ids: Collection[str], columns: Collection[str] | None
     ) -> Iterator[tuple[Run, Path]]:
         """The wanted runs in `files`, each with its file."""
-        for path in files:
-            try:
-                runs = decode_runs(parse_document(path.read_bytes(), path), columns)
-            except (UnreadableError, OSError) as error:
-                skip(path, error)
-                continue
-            yield from ((run, path) for run in runs if run.id in ids)
+        return ((run, path) for path in files for run in self.read(path, columns) if run.id in ids)
 
     def stem(self, manifest: Manifest) -> str:
         """Two experiments share a name only if they hold the same runs under the same labels."""
         content = digest([manifest.command, manifest.recipe, manifest.members, manifest.findings, *manifest.outdated])
         return f"{safe_name(manifest.name)}-{content[:10]}"
+
+    def remove(self, manifest: Manifest) -> None:
+        """Forgets an experiment that another takes the place of. Its runs stay."""
+        (self.experiments / f"{self.stem(manifest)}.json").unlink(missing_ok=True)
 
     def save(self, manifest: Manifest) -> Path:
         manifest.updated = datetime.now(UTC).isoformat(timespec="microseconds")

@@ -22,6 +22,8 @@ class TrialRecord:
     """Whether it lies on the line of trials that differ in their rate alone."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The value of each searched setting. A nested one has a dotted name, such as `betas.0`."""
+    final: float | None = None
+    """The median final value of the criterion's metric, if it ran to the end."""
 
 
 @dataclass

@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from gsbench.analysis.groups import sections_of
-from gsbench.analysis.paired import derived_target
+from gsbench.analysis.wording import listed
 from gsbench.core.errors import InputError
 from gsbench.engine.session import Request, Session
-from gsbench.planning.grid import Entry
+from gsbench.planning.grid import Entry, is_range
 from gsbench.planning.plan import Plan
 from gsbench.planning.specs import Task
 from gsbench.results.collection import Results
 from gsbench.results.manifest import Manifest
-from gsbench.studies.sweep import tune
-from gsbench.tuning.space import RATES
+from gsbench.studies.export import write_recipe
+from gsbench.studies.refinement import refined_experiment
+from gsbench.tuning.allowance import is_cheap
+from gsbench.tuning.method import RATES
+from gsbench.tuning.search import Search
 
 
 def contenders(plan: Plan, names: Sequence[str]) -> list[Entry]:
@@ -30,11 +33,14 @@ def _title(plans: Sequence[Plan], names: Sequence[str]) -> str:
     return "-vs-".join(labels)
 
 
-def _has_settings(entry: Entry) -> bool:
+def _has_settings(entry: Entry, tuned: bool) -> bool:
+    """Whether someone chose its settings. A default rate counts only for a listed method, under --no-tune."""
     fields = entry.rule.model_fields
-    rate = fields["lr"].default or not entry.rule.lanes or entry.block.keys() & set(RATES)
-    prescribed = isinstance(entry.block.get("lr"), dict)
-    return bool(rate) and (prescribed or all(name in entry.block for name in fields if fields[name].is_required()))
+    if isinstance(entry.block.get("lr"), dict) and not is_range(entry.block["lr"]):  # A theorem gives them.
+        return True
+    has_default_rate = bool(fields["lr"].default) or not entry.rule.lanes
+    has_rate = bool(entry.block.keys() & set(RATES)) or (has_default_rate and entry.listed and not tuned)
+    return has_rate and all(name in entry.block for name in fields if fields[name].is_required())
 
 
 def _in_unit(plan: Plan, task: Task, unit: str) -> Task:
@@ -57,36 +63,90 @@ def _in_unit(plan: Plan, task: Task, unit: str) -> Task:
     return replace(task, unit=unit, budget=amount if unit == "epochs" else math.ceil(amount))
 
 
-def _with_target(request: Request, session: Session) -> Request:
-    if request.target is not None or len(request.settings) != 2:
-        return request
-    rows = zip(request.settings, session.runs(request, "finding a target"), strict=True)
-    (section,) = sections_of(replace(run, label=setting.label) for setting, runs in rows for run in runs)
-    return replace(request, target=derived_target(section.groups))
+@dataclass(frozen=True)
+class Contest:
+    """One recipe's share of a comparison, checked and ready to run."""
+
+    plan: Plan
+    task: Task
+    as_given: Request | None
+    """The methods whose settings the recipe gives, at those settings."""
+    search: Search | None
+    notes: list[str]
 
 
-def compare(plans: Sequence[Plan], names: Sequence[str], session: Session, unit: str, tuned: bool) -> Results:
-    manifest = Manifest(_title(plans, names), "compare", {})
-    with_settings = {entry.label for plan in plans for entry in contenders(plan, names) if _has_settings(entry)}
-    prepared = []
-    for plan in plans:  # Everything is validated before anything runs.
-        entries, task = contenders(plan, names), _in_unit(plan, session.task(plan), unit)
-        if not tuned:  # A method that has settings for other problems only is missing from this one.
-            entries = [entry for entry in entries if _has_settings(entry) or entry.label not in with_settings]
-        if not entries:
-            raise InputError(f"{plan.name} has none of {', '.join(names)}. Add them to it, or leave it out.")
-        unset = [entry.label for entry in entries if not _has_settings(entry)]
-        if unset and tuned:
-            manifest.notes.append(f"{plan.name} has no settings for {', '.join(unset)}, so only equal tuning is shown")
-        own = [] if unset and tuned else plan.settings(entries, task.shape.batch_norm)
-        prepared.append((plan, entries, task, own))
-        manifest.recipe[plan.name] = dict(plan.document)
-    requests = []
-    for plan, entries, task, own in prepared:
-        if own:
-            requests.append(_with_target(Request(task, own, plan.recipe.seeds, plan.target), session))
-        if tuned:
-            found = tune(plan, entries, task, session)
-            manifest.findings.tuning.extend(found.findings)
-            requests.append(_with_target(found.request(plan, task), session))
-    return session.experiment(manifest, requests)
+def _contest(plan: Plan, entries: Sequence[Entry], task: Task, tuned: bool) -> Contest:
+    chosen = [entry for entry in entries if _has_settings(entry, tuned)]
+    unset = [entry for entry in entries if entry not in chosen]
+    if unset and not tuned:
+        plan.settings(unset)  # Where a setting is missing, this names it.
+        raise InputError(
+            f"{plan.name} gives no rate for {unset[0].label}, and a verdict at its class's default would not be fair. "
+            f"Leave out --no-tune, or add `lr`: --set optimizers.{unset[0].label}.lr=VALUE."
+        )
+    search, notes = Search(plan, entries, task) if tuned else None, []
+    if unset:
+        notes.append(f"{plan.name} has no settings for {listed([entry.label for entry in unset])}, so see equal tuning")
+    settings = plan.settings(chosen, task.shape.batch_norm)
+    if unset and len(settings) < 2:
+        return Contest(plan, task, None, search, notes)
+    criterion = search.criterion.name if search else plan.recipe.search.criterion or ""
+    as_given = Request(search.task if search else task, settings, plan.recipe.seeds, plan.target, criterion=criterion)
+    return Contest(plan, task, as_given, search, notes)
+
+
+def prepare(
+    plan: Plan, plans: Sequence[Plan], names: Sequence[str], session: Session, unit: str, tuned: bool
+) -> Contest:
+    """Checks one of a comparison's `plans`, and runs nothing. The other arguments are those of `compare`."""
+    entries = contenders(plan, names)
+    if not tuned:  # A method that has settings for other problems only is missing from this one.
+        elsewhere = {
+            entry.label for other in plans for entry in contenders(other, names) if _has_settings(entry, tuned)
+        }
+        entries = [entry for entry in entries if _has_settings(entry, tuned) or entry.label not in elsewhere]
+    if not entries:
+        raise InputError(f"{plan.name} has none of {', '.join(names)}. Add them to it, or leave it out.")
+    return _contest(plan, entries, _in_unit(plan, session.task(plan), unit), tuned)
+
+
+def compare(
+    plans: Sequence[Plan], names: Sequence[str], session: Session, unit: str, tuned: bool
+) -> tuple[Results, list[Path]]:
+    """Runs a comparison.
+
+    Args:
+        plans: One for each contest.
+        names: The methods.
+        session: Where runs are made and stored.
+        unit: The unit of cost and budget.
+        tuned: Whether to tune the methods too.
+
+    Returns:
+        The runs, and if tuned, a recipe with the recommended settings for each contest.
+    """
+    manifest = Manifest(_title(plans, names), "compare", {plan.name: dict(plan.document) for plan in plans})
+    contests = [prepare(plan, plans, names, session, unit, tuned) for plan in plans]
+    requests, recommended = [], []
+    for contest in contests:
+        manifest.notes += contest.notes
+        if contest.as_given:
+            requests.append(contest.as_given)
+        if contest.search:
+            found = contest.search.run(session)
+            manifest.findings.tuning += found.findings
+            requests += found.requests
+            recommended.append((contest, found.recommended))
+    cheap = all(is_cheap(contest.plan, contest.task) for contest in contests)
+    results = refined_experiment(session, manifest, requests, cheap)
+    return results, [
+        write_recipe(
+            session.store,
+            results.experiments[0],
+            item.plan,
+            item.task,
+            settings,
+            f"The winners of a comparison on {item.plan.name}.",
+        )
+        for item, settings in recommended
+    ]

@@ -52,6 +52,8 @@ def write_recipe(
         document["warm_start"] = _portable({k: v for k, v in warm_start.items() if k != "label"}, folder)
     skipped = {"description", "problem", "warm_start", "optimizers", "expect", "search"}
     document |= recipe.model_dump(mode="json", exclude=skipped, exclude_unset=True, exclude_none=True)
+    if task.unit != recipe.budget.unit:  # Schedules follow the budget that the settings were found under.
+        document["budget"] = {task.unit: task.budget}
     if recipe.seeds == tuple(range(len(recipe.seeds))):
         document["seeds"] = len(recipe.seeds)
     document["optimizers"] = [_portable(setting.as_entry(), folder) for setting in settings]

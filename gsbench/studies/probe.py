@@ -39,7 +39,7 @@ def _followed(plan: Plan, task: Task, session: Session, label: str | None) -> Op
     if len(settings) == 1 or not task.shape.lanes:
         return settings[0]
     quick = replace(task, evaluations=min(task.evaluations, 20), metrics=("objective",))
-    rows = session.runs(Request(quick, settings, plan.recipe.seeds[:_SEEDS_ON_LANES]), "choosing a trajectory")
+    (rows,) = session.runs([Request(quick, settings, plan.recipe.seeds[:_SEEDS_ON_LANES])], "choosing a trajectory")
     standings = [
         (sum(run.status != "ok" for run in runs), median([final_badness(run) for run in runs])) for runs in rows
     ]

@@ -1,26 +1,28 @@
-"""What tuning selects by."""
+"""What tuning selects by. The verdict is given on the same."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from gsbench.analysis.curves import badness, cost_to_target, final_badness, mean_objective, median
+import numpy as np
+
+from gsbench.analysis.curves import badness, final_badness, mean_objective, median, start_badness
+from gsbench.analysis.groups import AREA
 from gsbench.core.errors import suggest
 from gsbench.planning.plan import Plan
 from gsbench.planning.specs import Task
 from gsbench.recipe.messages import complaint
-from gsbench.results.record import Run
+from gsbench.results.record import Run, cost_column
 from gsbench.results.target import Target
+from gsbench.tuning.score import Score, arrivals, best_possible, cost_score
+
+_OF_THE_OBJECTIVE = ("cost", "final", AREA)
 
 
-class Score(NamedTuple):
-    """Compared in this order; lower is better."""
-
-    misses: int
-    diverged: int
-    value: float
-    final: float
+def _default(plan: Plan, task: Task) -> str:
+    if plan.target:
+        return "cost"
+    return "validation_loss" if "validation_loss" in task.metrics else "final"
 
 
 @dataclass(frozen=True)
@@ -29,45 +31,63 @@ class Criterion:
     metric: str
     unit: str
     target: Target | None
+    """Only for the criterion `cost`."""
 
     @classmethod
     def of(cls, plan: Plan, task: Task) -> "Criterion":
-        name = plan.recipe.search.criterion or ("cost" if plan.target else "final")
-        known = ["cost", "final", "area", *(m for m in task.shape.metrics if m.startswith("validation_"))]
-        metric = plan.target.metric if name == "cost" and plan.target else "objective" if name in known[:3] else name
+        name = plan.recipe.search.criterion or _default(plan, task)
+        known = [*_OF_THE_OBJECTIVE, *(metric for metric in task.shape.metrics if metric.startswith("validation_"))]
+        target = plan.target if name == "cost" else None
+        metric = target.metric if target else "objective" if name in _OF_THE_OBJECTIVE else name
         if metric.startswith("test_"):
             problem = "tuning never looks at the test split. Give the problem a `validation` share, and use that"
         elif name not in known:
             problem = f"this problem has no criterion '{name}'. {suggest(name, known)}"
-        elif name == "cost" and plan.target is None:
+        elif name == "cost" and target is None:
             problem = "the criterion `cost` needs a `target`; add one"
         else:
-            return cls(name, metric, task.unit, plan.target)
+            return cls(name, metric, task.unit, target)
         raise complaint(plan.document, "search", "", problem)
 
     @property
     def title(self) -> str:
-        titles = {"cost": f"{self.unit} to target", "final": "final objective", "area": "mean objective"}
+        titles = {"cost": f"{self.unit} to target", "final": "final objective", AREA: "mean objective"}
         return titles.get(self.name, f"final {self.name}")
 
-    def score(self, runs: Sequence[Run]) -> Score:
-        lost = sum(run.status != "ok" for run in runs)
-        final = median([final_badness(run, self.metric) for run in runs])
-        if self.name == "area":
-            return Score(lost, lost, median([mean_objective(run, self.unit) for run in runs]), final)
-        if self.name != "cost" or self.target is None:
-            return Score(lost, lost, final, final)
-        costs = [cost for run in runs if math.isfinite(cost := cost_to_target(run, self.target, self.unit))]
-        # A geometric mean uses every seed, which a median of so few would not.
-        typical = math.prod(cost ** (1 / len(costs)) for cost in costs) if costs else math.inf
-        return Score(len(runs) - len(costs), lost, typical, final)
+    def _arrival(self, run: Run, target: Target) -> float:
+        if run.status != "ok":
+            return math.inf
+        curve, level = badness(run.curve[self.metric], self.metric), badness(target.value, self.metric)
+        return float(arrivals(run.curve[cost_column(self.unit)], curve, level))
 
-    def shown(self, score: Score) -> float | None:
-        """The score's value in the metric's own sign."""
-        if not math.isfinite(score.value):
-            return None
-        return float(score.value if self.name == "cost" else badness(score.value, self.metric))
+    def score(self, runs: Sequence[Run], stopped_at: float | None = None) -> Score:
+        """A trial's score.
+
+        Args:
+            runs: One for each tuning seed.
+            stopped_at: The cost at which racing stopped the trial, if it did. The score is then the best possible.
+        """
+        lost = np.array([run.status != "ok" for run in runs])
+        final = median([final_badness(run, self.metric) for run in runs])
+        if self.target is None:
+            value = median([mean_objective(run, self.unit) for run in runs]) if self.name == AREA else final
+            return Score(int(lost.sum()), int(lost.sum()), value, final)
+        costs = np.array([self._arrival(run, self.target) for run in runs])
+        return (
+            cost_score(costs, lost)._replace(final=final)
+            if stopped_at is None
+            else best_possible(costs, lost, stopped_at)
+        )
+
+    def shown(self, value: float) -> float | None:
+        """A final value or an area in the metric's own sign; None if it is not finite."""
+        return float(badness(value, self.metric)) if math.isfinite(value) else None
+
+    def shown_score(self, score: Score) -> float | None:
+        if self.target is None:
+            return self.shown(score.value)
+        return score.value if math.isfinite(score.value) else None
 
     def start(self, runs: Sequence[Run]) -> float:
-        starts = [badness(run.curve[self.metric][0], self.metric) for run in runs if run.status != "failed"]
+        starts = [start_badness(run, self.metric) for run in runs if run.status != "failed"]
         return median(starts) if starts else math.inf

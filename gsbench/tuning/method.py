@@ -1,0 +1,155 @@
+"""A method to be tuned: which of an optimizer's settings are searched, and which are held."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gsbench.core.dotted import assign, lookup
+from gsbench.core.errors import suggest
+from gsbench.core.rule import Rule
+from gsbench.core.span import Span
+from gsbench.planning.grid import Entry, is_range
+from gsbench.planning.plan import Plan
+from gsbench.planning.specs import OptimizerSpec
+from gsbench.recipe.document import Block
+from gsbench.recipe.messages import complaint, validated
+from gsbench.recipe.schema import Range
+from gsbench.tuning.dimension import Dimension
+
+RATES = ("lr", "normalized_lr")
+
+
+def _defaults(rule: type[Rule]) -> dict[str, Any]:
+    return {name: field.default for name, field in rule.model_fields.items()} | getattr(rule, "arguments", {})
+
+
+def _without(settings: Any, keys: Sequence[str], prefix: str = "") -> Any:
+    """What is left of nested settings once the dotted `keys` are taken out."""
+    items = settings.items() if isinstance(settings, dict) else enumerate(settings)
+    rest = {}
+    for step, value in items:
+        key = f"{prefix}{step}"
+        if any(other.startswith(f"{key}.") for other in keys):
+            if inner := _without(value, keys, f"{key}."):
+                rest[str(step)] = inner
+        elif key not in keys:
+            rest[str(step)] = value
+    return rest
+
+
+@dataclass(frozen=True)
+class Method:
+    entry: Entry
+    fixed: dict[str, Any]
+    """What the recipe sets and the search leaves alone."""
+    given: Sequence[Dimension]
+    """The ranges and choices under `search.space`."""
+    spans: dict[str, Span]
+    """The optimizer's own ranges, for the settings that `search.space` does not mention."""
+    batch_norm: bool
+
+    @property
+    def searched(self) -> list[str]:
+        """The rate comes first."""
+        names = [*(item.name for item in self.given), *self.spans]
+        return names if names and names[0] in RATES else ["lr", *names]
+
+    def _values(self, searched: dict[str, Any]) -> dict[str, Any]:
+        values = self.fixed
+        for key, value in searched.items():
+            outer, dot, _ = key.partition(".")
+            if dot and not isinstance(values.get(outer), dict | list):  # A short form, or the default.
+                values = values | {outer: self._spelt_out(outer)}
+            try:
+                values = assign(values, key, value)
+            except ValueError as error:
+                raise complaint(self.entry.block, key, f"search.space.{self.entry.label}", str(error)) from None
+        return values
+
+    def _spelt_out(self, key: str) -> Any:
+        plain = {name: span.high for name, span in self.spans.items() if "." not in name}
+        plain |= {item.name: item.value(item.high) for item in self.given if "." not in item.name}
+        rule = self.entry.build(self.fixed | plain | ({} if plain.keys() & set(RATES) else {"lr": 1.0}))
+        return rule.model_dump(mode="json", exclude_none=True).get(key, self.default(key))
+
+    def rule(self, searched: dict[str, Any]) -> Rule:
+        return self.entry.build(self._values(searched))
+
+    def setting(self, searched: dict[str, Any]) -> OptimizerSpec:
+        return self.entry.setting(self._values(searched), self.batch_norm)
+
+    def default(self, key: str) -> Any:
+        """The optimizer's own default for a setting, or None."""
+        return lookup(_defaults(self.entry.rule), key)
+
+    @cached_property
+    def example(self) -> OptimizerSpec:
+        """Any one of the method's settings, to read what they all share."""
+        values = {name: span.high for name, span in self.spans.items()}
+        values |= {item.name: item.value(item.high) for item in self.given}
+        return self.setting({self.searched[0]: 1.0} | values)
+
+    @cached_property
+    def held(self) -> dict[str, Any]:
+        """The optimizer's name and every setting that is not searched, defaults included."""
+        held: dict[str, Any] = _without(self.example.record, [*RATES, *self.searched])
+        return held
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What tells its runs from those of another method, or of the same one under other ranges."""
+        ranges = {item.name: list(item.choices) or [item.value(item.low), item.value(item.high)] for item in self.given}
+        return self.held | ({"search": ranges} if ranges else {})
+
+
+def _spaces_by_label(plan: Plan) -> dict[str, Block]:
+    merged = {entry.label: Block(entry.block.origin) for entry in plan.entries}
+    for address in plan.recipe.search.space:
+        blocks = plan.document["search"]["space"]
+        if not (labels := plan.labels(address)):
+            hint = suggest(address, merged)
+            raise complaint(blocks, address, "search.space", f"no optimizer has this label. {hint}")
+        for label in labels:
+            for key, value in blocks[address].items():
+                merged[label].put(key, value, blocks[address].origin_of(key))
+    return merged
+
+
+def _given_dimension(entry: Entry, space: Block, name: str) -> Dimension | None:
+    """None where `search.space` holds the setting at one value."""
+    value, subject = space[name], f"search.space.{entry.label}"
+    if is_range(value):
+        span = validated(Range, value, value, f"{subject}.{name}")
+        if span.count:
+            return Dimension.among(name, span.values(span.count))
+        return Dimension.spaced(name, *span.ends, "log" if span.log else "linear")
+    if value == []:
+        raise complaint(space, name, subject, "is an empty list")
+    if isinstance(value, list) and (not entry.rule.takes_tuple(name) or isinstance(value[0], list)):
+        return Dimension.among(name, value)
+    return Dimension.among(name, [value]) if name in RATES or "." in name else None
+
+
+def _methods_of(plan: Plan, entry: Entry, space: Block, batch_norm: bool) -> Iterator[Method]:
+    rate_first = sorted(space, key=lambda name: name not in RATES)
+    given = [item for name in rate_first if (item := _given_dimension(entry, space, name))]
+    held = {name: space[name] for name in space.keys() - {item.name for item in given}}
+    spans = {key: span for key, span in entry.rule.spans().items() if not {key, key.partition(".")[0]} & space.keys()}
+    skipped = frozenset((*RATES, *spans, *space))
+    block = entry.block.without()
+    block.origins |= space.origins
+    entry = Entry(entry.label, entry.component, entry.rule, block, entry.subject)
+    plan.require_within_limit(entry.count(skipped) * 1000)
+    for fixed in entry.combinations(skipped):
+        # A nested setting, such as `grad_clip.clip`, is searched only where its outer one is in use.
+        present = _defaults(entry.rule) | fixed | held
+        own = {key: span for key, span in spans.items() if "." not in key or present.get(key.partition(".")[0])}
+        yield Method(entry, fixed | held, given, own, batch_norm)
+
+
+def methods_of(plan: Plan, entries: Sequence[Entry], batch_norm: bool) -> list[Method]:
+    """One method for each combination of an entry's settings that are not searched. Duplicates count once."""
+    spaces = _spaces_by_label(plan)
+    methods = (method for entry in entries for method in _methods_of(plan, entry, spaces[entry.label], batch_norm))
+    return list({(method.entry.label, method.example.key): method for method in methods}.values())
