@@ -10,6 +10,7 @@ from gsbench.analysis.wording import number
 from gsbench.reporting.palette import Style
 
 Range = tuple[float, float]
+OTHER_TRIALS = "other settings"
 SHARE_RANGE = (-0.03, 1.03)
 
 
@@ -69,6 +70,7 @@ class Mark(NamedTuple):
     """What happened there, for the page to show on hover."""
     ties: int = 1
     """How many runs the mark stands for."""
+    faint: bool = False
 
 
 @dataclass
@@ -78,7 +80,6 @@ class MarkRow:
     name: str
     style: Style
     marks: list[Mark]
-    faint: bool = False
 
 
 @dataclass
@@ -100,6 +101,11 @@ class Chart:
     shade_label: str = ""
     mark_rows: list[MarkRow] = field(default_factory=list)
     caption: str = ""
+
+    @property
+    def has_faint_trials(self) -> bool:
+        """Whether faint points in the methods' own colours need a line in the legend."""
+        return any(trace.kind == "faint" and not trace.in_legend for trace in self.traces)
 
     @property
     def fates(self) -> list[Fate]:

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
 from matplotlib.transforms import offset_copy
 
-from gsbench.reporting.chart import Chart, Fate, Formula, Label, Mark, Trace, math_number, suits_log
+from gsbench.reporting.chart import OTHER_TRIALS, Chart, Fate, Formula, Label, Mark, Trace, math_number, suits_log
 from gsbench.reporting.latex_text import escaped
 from gsbench.reporting.palette import COLOURS, GREY, INK, Style
 
@@ -77,7 +77,7 @@ def _shaded(axes: Axes, trace: Trace, scale: Normalize) -> Artist:
 def _line(axes: Axes, trace: Trace, chart: Chart, place: int) -> Artist:
     colour, marker = _colour(trace.style), _MARKERS[trace.style.marker]
     if trace.band:
-        axes.fill_between(trace.x, *trace.band, color=colour, alpha=0.15, linewidth=0)
+        axes.fill_between(trace.x, *trace.band, color=colour, alpha=0.08 if trace.style.marker else 0.15, linewidth=0)
     dots = {"linestyle": "", "marker": marker, "markeredgewidth": 0}
     looks: dict[str, dict[str, Any]] = {
         "marked": {"marker": marker},
@@ -121,10 +121,13 @@ def _draw_marks(axes: Axes, chart: Chart, rows: int) -> float:
         if not chart.x_log and not chart.x_ticks:
             marks = _merged(marks, (high - low) / _CROSSES_ACROSS)
         colour = _colour(row.style)
-        for fate in chart.fates:
-            if x := [mark.x for mark in marks if mark.fate is fate]:
-                look: dict[str, Any] = _fate_look(fate) | {"alpha": 0.35 if row.faint else 1}
-                axes.plot(x, np.ones(len(x)), transform=where, color=colour, clip_on=False, **look)
+        if len(chart.mark_rows) > 1:  # Its colour and dashes say whose row this is.
+            guide: dict[str, Any] = {"linestyle": _DASHES[row.style.dash], "linewidth": 0.4, "alpha": 0.5}
+            axes.plot([low, high], [1, 1], transform=where, color=colour, clip_on=False, **guide)
+        for fate, faint in dict.fromkeys((mark.fate, mark.faint) for mark in marks):
+            x = [mark.x for mark in marks if (mark.fate, mark.faint) == (fate, faint)]
+            look: dict[str, Any] = _fate_look(fate) | {"alpha": 0.3 if faint else 1}
+            axes.plot(x, np.ones(len(x)), transform=where, color=colour, clip_on=False, **look)
         beside = offset_copy(where, figure, x=0.45 * pitch, units="points")
         for mark in (mark for mark in marks if mark.ties > 1):
             axes.text(mark.x, 1, str(mark.ties), transform=beside, color=colour, size="x-small", va="center")
@@ -187,6 +190,8 @@ def draw(axes: Axes, chart: Chart, title: str = "", mark_rows: int = 0) -> list[
             _label_ticks(bar.ax.yaxis)
         if trace.in_legend:
             entries.append(Entry(handle, trace.name, trace.full_name))
+    if chart.has_faint_trials:
+        entries.append(_key(Line2D([], [], linestyle="", marker="o", color=GREY.colour, alpha=0.3), OTHER_TRIALS))
     if chart.level is not None:
         entries.append(_key(axes.axhline(chart.level, color=GREY.colour, linestyle=":"), "target"))
     if places := [(mark.x, 1) for row in chart.mark_rows for mark in row.marks]:

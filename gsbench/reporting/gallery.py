@@ -1,10 +1,11 @@
 """Which charts each part of a report gets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from gsbench.analysis.summary import leading
+from gsbench.analysis.summary import Row, leading
 from gsbench.analysis.verdict import Verdict
+from gsbench.analysis.wording import differences, printable
 from gsbench.reporting.attempts import grid_attempts, trial_attempts
 from gsbench.reporting.chart import Chart
 from gsbench.reporting.curve_charts import arrival_chart, curve_chart
@@ -16,6 +17,7 @@ from gsbench.reporting.suite_chart import profile_chart
 from gsbench.results.record import DIAGNOSTICS, cost_column
 
 _MOST_CURVES = 12
+_LONGEST_NAME = 40
 
 
 @dataclass
@@ -25,8 +27,26 @@ class Gallery:
     others: list[Chart] = field(default_factory=list)
 
 
+def _for_a_legend(row: Row, verdict: Verdict) -> Row:
+    """A long name keeps only the settings that are needed to tell the row from the others of its label."""
+    namesakes = [group for group in verdict.section.groups if group.label == row.group.label]
+    if len(row.group.name) <= _LONGEST_NAME or len(namesakes) == 1:
+        return row
+    kept: list[str] = []
+
+    def told_apart(keys: list[str]) -> int:
+        return len({repr([group.settings.get(key) for key in keys]) for group in namesakes})
+
+    for key in dict.fromkeys(["batch_size", *(key for group in namesakes for key in group.settings)]):
+        if told_apart([*kept, key]) > told_apart(kept):
+            kept.append(key)
+    texts = differences([{key: group.settings.get(key) for key in kept} for group in namesakes])
+    name = printable(f"{row.group.label} ({texts[namesakes.index(row.group)]})")
+    return replace(row, group=replace(row.group, name=name))
+
+
 def _curves(verdict: Verdict, palette: Palette, units: Sequence[str]) -> dict[str, dict[str, Chart]]:
-    section, rows = verdict.section, leading(verdict.rows, _MOST_CURVES)
+    section, rows = verdict.section, [_for_a_legend(row, verdict) for row in leading(verdict.rows, _MOST_CURVES)]
     styles = palette.styles({row.group.name: row.group.label for row in rows})
     main = section.target.metric if section.target and section.criterion == "cost" else section.final_metric
     columns, metrics = section.columns, dict.fromkeys([main, *section.metrics, *DIAGNOSTICS])

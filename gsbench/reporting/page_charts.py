@@ -9,7 +9,7 @@ import numpy as np
 
 from gsbench.analysis.wording import number
 from gsbench.core.writing import safe_name
-from gsbench.reporting.chart import Chart, Fate, Formula, Label, MarkRow, Trace, positive_range, suits_log
+from gsbench.reporting.chart import OTHER_TRIALS, Chart, Fate, Formula, Label, MarkRow, Trace, positive_range, suits_log
 from gsbench.reporting.palette import GREY
 
 _FATE_SYMBOLS = {
@@ -105,8 +105,12 @@ def _marks(row: MarkRow, height: int) -> dict[str, Any]:
         "y": [height] * len(row.marks),
         "yaxis": "y2",
         "mode": "markers+text",
-        "marker": {"color": row.style.colour, "symbol": [_FATE_SYMBOLS[mark.fate] for mark in row.marks], "size": 7},
-        "opacity": 0.4 if row.faint else 1,
+        "marker": {
+            "color": row.style.colour,
+            "symbol": [_FATE_SYMBOLS[mark.fate] for mark in row.marks],
+            "opacity": [0.35 if mark.faint else 1 for mark in row.marks],
+            "size": 7,
+        },
         "text": [str(mark.ties) if mark.ties > 1 else "" for mark in row.marks],
         "textposition": "middle right",
         "textfont": {"color": row.style.colour, "size": 11},
@@ -116,18 +120,22 @@ def _marks(row: MarkRow, height: int) -> dict[str, Any]:
     }
 
 
-def _fate_key(fate: Fate) -> dict[str, Any]:
-    marker = {"color": GREY.colour, "symbol": _FATE_SYMBOLS[fate], "size": 7}
-    return {"name": fate.value, "x": [None], "y": [None], "mode": "markers", "marker": marker, "legendrank": 2000}
+def _key(name: str, **marker: Any) -> dict[str, Any]:
+    """A line of the legend that explains a sign."""
+    look = {"mode": "markers", "marker": {"color": GREY.colour, "size": 7, **marker}}
+    return {"name": name, "x": [None], "y": [None], "legendrank": 2000, **look}
 
 
 def chart_data(chart: Chart) -> dict[str, Any]:
     """What page.js needs to draw `chart`."""
     traces = [item for trace in chart.traces for item in _traces(trace, chart)]
     traces += [_marks(row, -place) for place, row in enumerate(chart.mark_rows)]
+    traces += [_key(fate.value, symbol=_FATE_SYMBOLS[fate]) for fate in chart.fates]
+    if chart.has_faint_trials:
+        traces.append(_key(OTHER_TRIALS, opacity=0.3))
     ranges = {"linear": chart.y_range, "log": positive_range(chart)}
     return {
-        "traces": traces + [_fate_key(fate) for fate in chart.fates],
+        "traces": traces,
         "file": f"{safe_name(chart.title)}-{safe_name(chart.key)}",
         "title": _text(chart.title),
         "caption": chart.caption,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255")
 _DASHES = ("solid", "dash", "dashdot", "dot")
 _MARKERS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "star", "pentagon")
-_USUAL_SLOTS = {"clip_sgd": 0, "ian_sgd": 1, "nsgd": 2, "nsgdm": 3, "spider": 4, "adam": 5, "sgd": 6, "adagrad": 7}
+_USUAL_SLOTS = {"clip_sgd": 0, "ian_sgd": 1, "nsgd": 2, "adam": 3, "spider": 4, "nsgdm": 5, "sgd": 6, "adagrad": 7}
 
 
 @dataclass(frozen=True)

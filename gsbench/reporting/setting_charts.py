@@ -39,8 +39,13 @@ def _lines(items: Sequence[Attempt], apart_by: Callable[[str], bool]) -> dict[st
     return lines
 
 
-def _marks(placed: Sequence[tuple[float, Attempt]], where: Callable[[float], str]) -> list[Mark]:
-    return [Mark(x, item.fate, f"{where(x)}: {item.story}") for x, item in placed if item.fate]
+def _add_marks(chart: Chart, name: str, style: Style, placed: Sequence[tuple[float, Attempt]], axis: str) -> None:
+    for x, item in placed:
+        if item.fate:
+            if not chart.mark_rows or chart.mark_rows[-1].name != name:
+                chart.mark_rows.append(MarkRow(name, style, []))
+            text = f"{axis} {chart.x_ticks.get(x) or number(x)}: {item.story}"
+            chart.mark_rows[-1].marks.append(Mark(x, item.fate, text, faint=not item.on_rate_line))
 
 
 def _add_line(
@@ -55,8 +60,7 @@ def _add_line(
     bounded = np.isfinite(scores + lows + highs)
     band = (np.where(bounded, lows, np.nan), np.where(bounded, highs, np.nan)) if bounded.any() else None
     chart.traces.append(Trace(name, xs, scores, style, "marked", band))
-    if marks := _marks(best, lambda x: f"{axis} {chart.x_ticks.get(x) or number(x)}"):
-        chart.mark_rows.append(MarkRow(name, style, marks))
+    _add_marks(chart, name, style, best, axis)
 
 
 def _finished(chart: Chart) -> Chart | None:
@@ -99,10 +103,11 @@ def _rate_chart(key: str, title: str, attempts: Attempts, palette: Palette) -> C
         if others := [pair for pair in rated if not pair[1].on_rate_line]:
             rates, scores = np.array([(rate, item.score) for rate, item in others]).T
             chart.traces.append(Trace(name, rates, scores, styles[name], "faint", in_legend=not on_line))
-            if marks := _marks(others, lambda rate: f"rate {number(rate)}, at other settings"):
-                chart.mark_rows.append(MarkRow(name, styles[name], marks, faint=True))
-    if any(trace.kind == "faint" for trace in chart.traces):
-        chart.caption += " Lines vary the rate alone, around the best setting; faint points are the other trials."
+            _add_marks(chart, name, styles[name], others, "other settings, rate")
+    if chart.has_faint_trials:
+        chart.caption += (
+            " Lines vary the rate alone, around the best setting; faint points and marks are the other trials."
+        )
     elif any(len({axes_text(item.axes) for item in line.items}) > 1 for line in lines.values()):
         chart.caption += " Each point is the best of the settings with that rate."
     return _finished(chart)
