@@ -13,10 +13,11 @@ from matplotlib.figure import Figure
 import gsbench
 from gsbench.api.results import Results
 from gsbench.core.errors import InputError
-from gsbench.reporting.chart import Chart, Fate, Formula, Trace
+from gsbench.reporting.chart import Chart, Fate, Trace
 from gsbench.reporting.figure_files import figure_files
 from gsbench.reporting.figure_options import FigureOptions
 from gsbench.reporting.figures import layout, style_settings
+from gsbench.reporting.formula import Formula
 from gsbench.reporting.gallery import galleries
 from gsbench.reporting.palette import GREY
 

@@ -44,6 +44,7 @@ def test_a_column_has_one_precision():
         r"11.00 [10.96, $\infty$]",
         "273.00",
     ]
+    assert spelled(Number(0.27, digits=2), Number(1.14e-5, digits=2)) == ["$0.27$", r"$1.1{\times}10^{-5}$"]
     assert spelled(Number(5983.0), Number(13660.0)) == ["5,983", "13,660"]
     assert spelled(Number(0.26514), Number(0.26521)) == ["0.2651", "0.2652"]
     assert spelled(Number(-1.5), Number(82912.0)) == ["$-$1.50", r"8.29${\times}10^{4}$"]

@@ -9,7 +9,7 @@ def number(value: float, digits: int = 3) -> str:
     if not math.isfinite(value):
         return "n/a" if math.isnan(value) else "∞" if value > 0 else "-∞"
     text = f"{value:.{digits}g}"
-    if 1000 <= abs(float(text)) < 1e7:
+    if 10 ** min(digits, 3) <= abs(float(text)) < 1e7:
         return f"{float(text):,.0f}"
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 

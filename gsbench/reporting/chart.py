@@ -6,33 +6,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gsbench.analysis.wording import number
+from gsbench.reporting.formula import Label
 from gsbench.reporting.palette import Style
 
 Range = tuple[float, float]
 OTHER_TRIALS = "other settings"
 SHARE_RANGE = (-0.03, 1.03)
-
-
-@dataclass(frozen=True)
-class Formula:
-    """gsbench's own text, with mathematics between dollar signs. A plain `str` may be a user's, and stays text.
-
-    Symbols are written in Unicode, and exponents and indices as `^{...}` and `_{...}`.
-    """
-
-    source: str
-
-
-Label = str | Formula
-
-
-def math_number(value: float, digits: int = 3) -> str:
-    """A number for the mathematics of a `Formula`, with a real power of ten."""
-    mantissa, _, exponent = number(value, digits).partition("e")
-    if not exponent:
-        return mantissa.replace(",", "{,}")
-    return f"10^{{{exponent}}}" if mantissa == "1" else f"{mantissa}×10^{{{exponent}}}"
 
 
 @dataclass

@@ -10,7 +10,8 @@ from gsbench.analysis.curves import band, cost_to_target
 from gsbench.analysis.groups import Section, higher_is_better
 from gsbench.analysis.summary import Row
 from gsbench.analysis.wording import number
-from gsbench.reporting.chart import SHARE_RANGE, Chart, Fate, Formula, Label, Mark, MarkRow, Trace, padded, suits_log
+from gsbench.reporting.chart import SHARE_RANGE, Chart, Fate, Mark, MarkRow, Trace, padded, suits_log
+from gsbench.reporting.formula import Formula, Label
 from gsbench.reporting.palette import Style
 from gsbench.results.record import DIAGNOSTICS, Run, cost_column
 
@@ -98,7 +99,7 @@ def _trace(row: Row, metric: str, unit: str, offset: float, style: Style) -> Tra
 
 
 def _caption(rows: Sequence[Row], metric: str, unit: str) -> str:
-    text = f"The {metric_words(metric)} against {unit}. "
+    text = f"{metric_words(metric).capitalize()} against {unit}. "
     if max(row.runs for row in rows) == 1:
         text += "Each line is a single run."
     elif metric == "clipped":

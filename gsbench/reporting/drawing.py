@@ -1,6 +1,5 @@
 """Draws one chart on matplotlib axes, in whatever style is in force."""
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
 from matplotlib.transforms import offset_copy
 
-from gsbench.reporting.chart import OTHER_TRIALS, Chart, Fate, Formula, Label, Mark, Trace, math_number, suits_log
+from gsbench.reporting.chart import OTHER_TRIALS, Chart, Fate, Mark, Trace, suits_log
+from gsbench.reporting.formula import Formula, Label, math_number
 from gsbench.reporting.latex_text import escaped
 from gsbench.reporting.palette import COLOURS, GREY, INK, Style
 
@@ -29,7 +29,6 @@ _MARKERS = {
     "pentagon": "p",
 }
 _FATE_MARKERS = {Fate.DIVERGED: "x", Fate.MISSED: "o", Fate.STOPPED: "|", Fate.FAILED: "s"}
-_SYMBOLS = str.maketrans({"‖": r"\Vert ", "∇": r"\nabla ", "−": "-", "×": r"{\times}", "·": r"\cdot "})
 _MARKERS_ON_A_LINE = 7
 _CROSSES_ACROSS = 16
 
@@ -51,7 +50,7 @@ def _key(handle: Artist, name: str) -> Entry:
 def spelled(label: Label) -> str:
     """The label as matplotlib reads it. A user's dollar signs stay dollar signs."""
     if isinstance(label, Formula):
-        return re.sub(r"\$.*?\$", lambda math: math[0].translate(_SYMBOLS), label.source)
+        return label.tex
     return escaped(label) if rcParams["text.usetex"] else label.replace("$", r"\$")
 
 

@@ -110,7 +110,7 @@ def main_caption(parts: Sequence[Part], panels: Sequence[Chart]) -> str:
     subject = main[0].title.removesuffix(", probe")
     if len(main) > 1:
         protocol = protocol_of(main[0]) or ""
-        count = f"The first {len(panels)} of {len(main)}" if len(panels) < len(main) else len(panels)
-        subject = f"{count} problems, with {PROTOCOLS.get(protocol, protocol)}"
+        count = f"the first {len(panels)} of {len(main)}" if len(panels) < len(main) else len(panels)
+        subject = f"Results on {count} problems, with {PROTOCOLS.get(protocol, protocol)}"
     # The longest is that of a panel with crosses to explain.
     return f"{subject}. {max((chart.caption for chart in panels), key=len)}"

@@ -13,9 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 
 from gsbench.core.errors import InputError, suggest
-from gsbench.reporting.chart import Chart, Formula, Label
+from gsbench.reporting.chart import Chart
 from gsbench.reporting.drawing import Entry, draw, spelled
 from gsbench.reporting.figure_options import WIDTHS, FigureOptions, inches
+from gsbench.reporting.formula import Formula, Label
 
 Settings = dict[Any, Any]
 

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from gsbench.reporting.document import Part
 
 _TERMS = {
+    "curvature": "How fast the gradient changes: the larger of the top Hessian eigenvalue and the change along a step. "
+    "With α = 0 the problem is L-smooth, and with α = 1 it is (L₀, L₁)-smooth.",
+    "bias": "The angle between a method's mean step and the full gradient.",
     "equal tuning": "Each method was tuned with the same effort, on other seeds than those shown.",
     "the recipe's settings": "Each method ran as the recipe gives it, without tuning.",
     "suggested settings": "Each method ran with the settings that follow from the probe's constants.",

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from gsbench.reporting.formula import Formula
 from gsbench.reporting.latex_text import escaped
 from gsbench.reporting.precision import Precision
 from gsbench.reporting.table import Number, Table
@@ -39,7 +40,9 @@ class _Layout:
     """Where a column of words wraps."""
 
     def _words(self, text: str, characters: int) -> list[str]:
-        return [escaped(line) for line in textwrap.wrap(text, characters, break_long_words=False)] or [""]
+        tied = re.sub(r"(?<=\w) (?=[-\d])", "\N{NO-BREAK SPACE}", text)  # A setting stays with its value.
+        lines = textwrap.wrap(tied, characters, break_long_words=False)
+        return [escaped(line.replace("\N{NO-BREAK SPACE}", " ")) for line in lines] or [""]
 
     def _number(self, cell: Number, precision: Precision, bold: bool) -> list[str]:
         value, interval = precision.spell(cell)
@@ -58,6 +61,8 @@ class _Layout:
                 bold = (row, column) in table.bold
                 if isinstance(cell, Number):
                     rows[-1].append(self._number(cell, precisions[column], bold))
+                elif isinstance(cell, Formula):
+                    rows[-1].append([cell.tex])
                 else:
                     lines = self._words(cell, self.characters)
                     rows[-1].append([rf"\textbf{{{line}}}" for line in lines] if bold else lines)
@@ -120,9 +125,10 @@ def _tabular(table: Table, cells: Cells, shown: range, room: float) -> list[str]
     ]
 
 
-def _caption(table: Table) -> str:
+def _caption(table: Table, notes: str) -> str:
     sentences = [table.title.rstrip(".") or ", ".join(table.headers)]
-    if any(isinstance(cell, Number) and cell.interval for cells in table.rows for cell in cells):
+    bracketed = any(isinstance(cell, Number) and cell.interval for cells in table.rows for cell in cells)
+    if bracketed and "brackets" not in notes:  # With few seeds a note says that they are less.
         sentences.append("Brackets are 95% intervals")
     if table.bold:
         sentences.append("The best value is in bold")
@@ -151,10 +157,10 @@ def _floats(table: Table, label: str, notes: Sequence[str]) -> Iterator[str]:
     kind, below = "table*" if room == _PAGE else "table", " ".join(notes)
     pages = list(_pages(table, cells, max(10, _LINES_ON_A_PAGE - _points(below) / room)))
     for page, rows in enumerate(pages, 1):
-        caption = _caption(table) if page == 1 else rf"Table~\ref{{{label}}}, continued."
+        caption = _caption(table, below) if page == 1 else rf"Table~\ref{{{label}}}, continued."
         own_label = label if page == 1 else f"{label}-{page}"
-        lines = [rf"\begin{{{kind}}}[tp]", r"\centering", rf"\caption{{{caption}}}", rf"\label{{{own_label}}}"]
-        lines += [r"\smallskip", *_tabular(table, cells, rows, room)]
+        lines = [rf"\begin{{{kind}}}[tbp]", r"\centering", rf"\caption{{{caption}}}", rf"\label{{{own_label}}}"]
+        lines += [r"\medskip", *_tabular(table, cells, rows, room)]
         if below and page == len(pages):
             lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{{escaped(below)}}}")
         yield "\n".join([*lines, rf"\end{{{kind}}}"])
@@ -215,7 +221,7 @@ def figure_tex(file: str, caption: str, name: str, width: float) -> str:
     size = rf"\ifdim\linewidth<{width:.3f}in\linewidth\else{width:.3f}in\fi"
     lines = [
         r"% Needs \usepackage{graphicx}.",
-        rf"\begin{{{kind}}}[tp]",
+        rf"\begin{{{kind}}}[tbp]",
         r"\centering",
         r"\edef\gsbenchfolder{\ifx\CurrentFilePath\empty\else\CurrentFilePath/\fi}",
         rf"\includegraphics[width={size}]{{\gsbenchfolder {file}}}",

@@ -16,8 +16,8 @@ const fromAxis = (range, scale) => range.map(end => scale === "log" ? 10 ** end 
 function axis(text, scale, values) {
   const everyday = values.every(value => !(value > 0) || (value >= 1e-4 && value < 1e6));
   return {
-    title: {text}, type: scale, automargin: true, zeroline: false, separatethousands: true,
-    exponentformat: "power", minexponent: 7, minorloglabels: "complete",
+    title: {text, standoff: 12}, type: scale, automargin: true, zeroline: false, separatethousands: true,
+    exponentformat: "power", minexponent: 7, minorloglabels: "complete", nticks: scale === "log" ? 4 : 0,
     ...(scale === "log" && everyday ? {tickformat: ",~r"} : {}),
   };
 }
@@ -40,10 +40,16 @@ function layoutOf(chart, scale) {
     hoverlabel: {namelength: -1},
     showlegend: true,
     legend: {orientation: "h", y: -55 / (PLOT_HEIGHT + marksHeight), yanchor: "top", tracegroupgap: 0},
-    shapes: chart.level === null ? [] : [{
-      type: "line", xref: "paper", x0: 0, x1: 1, y0: chart.level, y1: chart.level,
-      line: {color: "#777", dash: "dot", width: 1.5}, name: "target", showlegend: true,
-    }],
+    shapes: [
+      chart.level !== null && {
+        type: "line", xref: "paper", x0: 0, x1: 1, y0: chart.level, y1: chart.level,
+        line: {color: "#777", dash: "dot", width: 1.5}, name: "target", showlegend: true,
+      },
+      chart.markRows && {
+        type: "rect", xref: "paper", yref: "paper", x0: 0, x1: 1, y0: split, y1: 1,
+        fillcolor: "#f4f4f4", line: {width: 0}, layer: "below",
+      },
+    ].filter(Boolean),
   };
 }
 

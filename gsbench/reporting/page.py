@@ -1,13 +1,14 @@
 """One self-contained HTML page, with the charts drawn by plotly."""
 
 import base64
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
 from gsbench.reporting.curve_charts import metric_words
@@ -18,7 +19,7 @@ from gsbench.reporting.glossary import glossary
 from gsbench.reporting.latex import Labelled, label_name, tables_tex
 from gsbench.reporting.page_charts import chart_data
 from gsbench.reporting.reproduction import closing_command, reruns
-from gsbench.reporting.table import Table
+from gsbench.reporting.table import Cell, Table
 from gsbench.reporting.table_files import labelled_tables
 from gsbench.reporting.text_formats import table_csv
 from gsbench.results.collection import Results
@@ -29,7 +30,7 @@ _ROWS_IN_SIGHT = 14
 @dataclass(frozen=True)
 class _ShownTable:
     table: Table
-    rows: list[tuple[int, list[str]]]
+    rows: list[tuple[int, Sequence[Cell]]]
     """In the order shown, each with its place in `table`."""
     file: str
     latex_url: str
@@ -42,7 +43,7 @@ def _data_url(media_type: str, text: str) -> str:
 
 def _shown(item: Labelled) -> _ShownTable:
     """A table that has to scroll begins with the rows that hold its best values."""
-    table, rows = item.table, list(enumerate(item.table.texts))
+    table, rows = item.table, list(enumerate(item.table.rows))
     if len(rows) > _ROWS_IN_SIGHT:
         first_bold = dict(sorted(table.bold, reverse=True))
         rows.sort(key=lambda row: first_bold.get(row[0], len(table.headers)))
@@ -56,6 +57,10 @@ def _gallery_data(gallery: Gallery) -> dict[str, Any]:
         for name, own in gallery.curves.items()
     ]
     return {"curves": curves, "others": list(map(chart_data, gallery.others))}
+
+
+def _with_exponents(headline: str) -> Markup:
+    return Markup(re.sub(r"(?<=‖∇f‖)\^([\d.]*\d)", r"<sup>\1</sup>", escape(headline)))
 
 
 def _source(name: str) -> str:
@@ -82,7 +87,11 @@ def page(title: str, parts: Sequence[Part], galleries: Sequence[Gallery], result
     template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return template.render(
         title=title,
-        verdicts=[(place, part) for place, (part, _, _) in enumerate(ordered) if part.headline],
+        verdicts=[
+            (place, part.title, _with_exponents(part.headline))
+            for place, (part, _, _) in enumerate(ordered)
+            if part.headline
+        ],
         sections=[(part, list(map(_shown, own))) for part, _, own in ordered],
         glossary=glossary(parts),
         galleries=[_gallery_data(gallery) for _, gallery, _ in ordered],

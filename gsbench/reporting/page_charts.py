@@ -2,14 +2,14 @@
 
 import html
 import math
-import re
 from typing import Any
 
 import numpy as np
 
 from gsbench.analysis.wording import number
 from gsbench.core.writing import safe_name
-from gsbench.reporting.chart import OTHER_TRIALS, Chart, Fate, Formula, Label, MarkRow, Trace, positive_range, suits_log
+from gsbench.reporting.chart import OTHER_TRIALS, Chart, Fate, MarkRow, Trace, positive_range, suits_log
+from gsbench.reporting.formula import Formula, Label
 from gsbench.reporting.palette import GREY
 
 _FATE_SYMBOLS = {
@@ -29,10 +29,7 @@ def _numbers(values: np.ndarray) -> list[float | None]:
 
 def _text(label: Label) -> str:
     """plotly reads its strings as a subset of HTML."""
-    if not isinstance(label, Formula):
-        return html.escape(label, quote=False)
-    source = label.source.replace("$", "").replace("{,}", ",")
-    return re.sub(r"_\{(.*?)\}", r"<sub>\1</sub>", re.sub(r"\^\{(.*?)\}", r"<sup>\1</sup>", source))
+    return label.__html__() if isinstance(label, Formula) else html.escape(label, quote=False)
 
 
 def _shading(trace: Trace, shades: np.ndarray, chart: Chart) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gsbench.analysis.groups import Section, higher_is_better
 from gsbench.analysis.paired import Comparison, Difference, Tally
 from gsbench.analysis.sentences import Oriented, oriented_difference, oriented_ratio
-from gsbench.analysis.wording import measure_title, number
+from gsbench.analysis.wording import measure_title
 from gsbench.reporting.table import Cell, Number, Table
 
 _TEST_HEADERS = ["won-lost-tied", "p (Holm)", "winner"]
@@ -13,7 +13,7 @@ _TEST_HEADERS = ["won-lost-tied", "p (Holm)", "winner"]
 
 def _cells(item: Comparison, pair: Oriented, test: Comparison | Difference) -> list[Cell]:
     tally = f"{pair.wins}-{pair.losses}-{item.seeds - pair.wins - pair.losses}"
-    return [Number(pair.value, pair.interval), tally, number(test.p, 2), test.winner or "none"]
+    return [Number(pair.value, pair.interval), tally, Number(test.p, digits=2), test.winner or "none"]
 
 
 def _basis(comparisons: Sequence[Comparison]) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gsbench.reporting.formula import Formula, math_number
 from gsbench.reporting.table import Number
 
 _DIGITS = 3
@@ -43,6 +44,8 @@ class Precision:
 
     def spell(self, cell: Number) -> tuple[str, str]:
         """The cell's value and its interval as LaTeX. The interval is empty if there is none."""
+        if cell.digits and math.isfinite(cell.value):
+            return Formula(f"${math_number(cell.value, cell.digits)}$").tex, ""
         power = 0
         if math.isfinite(cell.value) and cell.value:
             exponent = _exponent(cell.value, self.decimals + 1 if self.scientific else _DIGITS)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from gsbench.analysis.wording import printable
-from gsbench.reporting.chart import Chart, Formula, Label, Trace, math_number
+from gsbench.reporting.chart import Chart, Trace
 from gsbench.reporting.curve_charts import GRADIENT_NORM
+from gsbench.reporting.formula import Formula, Label, math_number
 from gsbench.reporting.palette import GREY, INK, Style, style_at
 from gsbench.results.probe import ProbeFindings
 

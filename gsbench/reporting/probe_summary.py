@@ -4,25 +4,30 @@ import math
 
 from gsbench.analysis.fits import describe_tails
 from gsbench.analysis.wording import number, printable, setting_text
-from gsbench.reporting.table import Table
+from gsbench.reporting.formula import Formula
+from gsbench.reporting.table import Cell, Table
 from gsbench.results.probe import ProbeFindings
 
-_CONSTANTS = {"smoothness": ("L0", "L1", "alpha"), "pl": ("rho", "mu"), "noise": ("tau1", "tau2")}
+_CONSTANTS = {
+    "smoothness": {"L0": "L_{0}", "L1": "L_{1}", "alpha": "α"},
+    "pl": {"rho": "ρ", "mu": "μ"},
+    "noise": {"tau1": "τ_{1}", "tau2": "τ_{2}"},
+}
 _MEANINGS = {
-    "smoothness": "curvature ≤ L0 + L1·‖∇f‖^alpha",
-    "pl": "‖∇f‖^rho ≥ 2·mu·(f − f*)",
-    "noise": "error ≤ tau1·‖∇f‖ + tau2",
+    "L0": Formula("curvature $≤ L_{0} + L_{1}·‖∇f‖^{α}$"),
+    "rho": Formula("$‖∇f‖^{ρ} ≥ 2·μ·(f − f^{*})$"),
+    "tau1": Formula("error $≤ τ_{1}·‖∇f‖ + τ_{2}$"),
 }
 
 
 def probe_tables(found: ProbeFindings) -> list[Table]:
-    rows = []
+    rows: list[list[Cell]] = []
     for part, names in _CONSTANTS.items():
         fit = getattr(found, part)
         for name in (name for name in names if getattr(fit, name) is not None):
             interval = fit.intervals.get(name)
             shown = " to ".join(number(end) if math.isfinite(end) else "∞" for end in interval) if interval else ""
-            rows.append([_MEANINGS[part] if name == names[0] else "", name, number(getattr(fit, name)), shown])
+            rows.append([_MEANINGS.get(name, ""), Formula(f"${names[name]}$"), number(getattr(fit, name)), shown])
     rows += [
         ["bias of the mean step, degrees" if not index else "", name, number(angle, 2), ""]
         for index, (name, angle) in enumerate(found.bias.items())
@@ -30,7 +35,7 @@ def probe_tables(found: ProbeFindings) -> list[Table]:
     ]
     points = len(found.points["grad_norm"])
     title = printable(f"{found.problem['name']}: {points} points along {found.followed}")
-    tables = [Table(title, ["", "constant", "value", "95% interval"], rows, text_columns=2)] if rows else []
+    tables = [Table(title, ["assumption", "constant", "value", "95% interval"], rows, text_columns=2)] if rows else []
     suggestions = [
         [
             str(entry.get("label", entry["name"])),
@@ -38,9 +43,9 @@ def probe_tables(found: ProbeFindings) -> list[Table]:
         ]
         for entry in found.suggested
     ]
-    return tables + [Table("Suggested settings", ["optimizer", "settings"], suggestions, text_columns=2)] * bool(
-        suggestions
-    )
+    if suggestions:
+        tables.append(Table("Suggested settings", ["optimizer", "settings"], suggestions, text_columns=2))
+    return tables
 
 
 def probe_headline(found: ProbeFindings) -> str:

@@ -93,7 +93,7 @@ def _rate_lines(attempts: Attempts) -> dict[str, _Line]:
 
 def _rate_chart(key: str, title: str, attempts: Attempts, palette: Palette) -> Chart | None:
     chart = Chart(key, title, attempts.rate_name, attempts.measure, x_log=True)
-    chart.caption = f"The {attempts.measure} at each learning rate that was tried."
+    chart.caption = f"{attempts.measure.capitalize()} at each learning rate that was tried."
     lines = _rate_lines(attempts)
     styles = palette.styles({name: line.label for name, line in lines.items()})
     for name, line in lines.items():
@@ -127,7 +127,7 @@ def _axis_chart(key: str, title: str, axis: str, attempts: Attempts, palette: Pa
     items = [item for item in attempts.items if axis in item.axes]
     values = {setting_text(item.axes[axis], 6): item.axes[axis] for item in items}
     words = printable(axis.replace("_", " "))
-    chart = Chart(key, title, words, attempts.measure, caption=f"The {attempts.measure} against {words}.")
+    chart = Chart(key, title, words, attempts.measure, caption=f"{attempts.measure.capitalize()} against {words}.")
     if all(type(value) in (int, float) for value in values.values()):
         places = {text: float(value) for text, value in values.items()}
         chart.x_log = suits_log(np.array(list(places.values())))
@@ -156,7 +156,9 @@ def _stability_chart(title: str, name: str, items: Sequence[Attempt], attempts: 
     best = [attempts.best(own) for own in by_cell.values()]
     chart = Chart(f"stability-{name}", f"{title}: {name}", attempts.rate_name, "clipping threshold", [], True, True)
     chart.shade_label = attempts.measure
-    chart.caption = f"The {attempts.measure} of {name} at each learning rate and clipping threshold that was tried."
+    chart.caption = (
+        f"{attempts.measure.capitalize()} of {name} at each learning rate and clipping threshold that was tried."
+    )
     for fate in (None, *Fate):
         if own := [(item.rate, item.clip, item.score) for item in best if item.fate is fate]:
             rate, clip, score = np.array(own, float).T

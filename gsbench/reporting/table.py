@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from gsbench.analysis.wording import number
+from gsbench.reporting.formula import Formula
 
 
 @dataclass(frozen=True)
@@ -12,14 +13,16 @@ class Number:
 
     value: float
     interval: tuple[float, float] | None = None
+    digits: int | None = None
+    """For a value such as p, whose precision is a count of significant digits in every output."""
 
     def __str__(self) -> str:
         if self.interval is None:
-            return number(self.value)
+            return number(self.value, self.digits or 3)
         return f"{number(self.value)} [{number(self.interval[0])}, {number(self.interval[1])}]"
 
 
-Cell = str | Number
+Cell = str | Number | Formula
 
 
 @dataclass

@@ -38,7 +38,7 @@ def _joined(parts: Sequence[Part]) -> Table:
         bold |= {(len(rows) + row, headers.index(table.headers[column])) for row, column in table.bold}
         by_header = [dict(zip(table.headers, cells, strict=True)) for cells in table.rows]
         rows += [[cells.get(header, "") for header in headers] for cells in by_header]
-    title = f"{len(parts)} problems{parts[0].title.replace(problem_of(parts[0]), '')}"
+    title = f"Results on {len(parts)} problems{parts[0].title.replace(problem_of(parts[0]), '')}"
     return Table(title, headers, rows, tables[0].text_columns, bold, blocks)
 
 

@@ -46,7 +46,7 @@ def table_csv(table: Table) -> str:
     """`table` with every digit of its numbers, and a column for each end of an interval."""
     columns: list[list[Any]] = []
     for header, *cells in zip(table.headers, *table.rows, strict=True):
-        columns.append([header, *(cell.value if isinstance(cell, Number) else cell for cell in cells)])
+        columns.append([header, *(cell.value if isinstance(cell, Number) else str(cell) for cell in cells)])
         intervals = [cell.interval if isinstance(cell, Number) else None for cell in cells]
         for side, name in enumerate(("low", "high") if any(intervals) else ()):
             columns.append([f"{header} {name}", *(ends[side] if ends else "" for ends in intervals)])
