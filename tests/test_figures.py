@@ -215,5 +215,5 @@ def test_plot_draws_on_the_callers_axes():
         results.plot("norms")
     both = Results(race() + race(problem={"name": "other"}, optimum=0.0))
     with pytest.raises(InputError, match="toy, other"):
-        both.plot()
+        both.plot("objective")
     assert "suboptimality" in both.plot(problem="other", ax=Figure().add_subplot()).get_ylabel()
