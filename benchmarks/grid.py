@@ -15,7 +15,6 @@ from gsbench.engine.loop import train
 from gsbench.engine.machine import configured, cores
 from gsbench.engine.options import Options
 from gsbench.engine.session import Session
-from gsbench.engine.training import build_rules
 from gsbench.planning.plan import load_plan
 from gsbench.planning.problems import build_problem, placement_for
 from gsbench.studies.run import request_for
@@ -26,7 +25,7 @@ _prepared: list[Any] = []
 def _train(index: int) -> np.ndarray:
     chunk, instance = _prepared[index]
     with configured(chunk.task.device, chunk.threads, "full"):
-        outcomes = train(chunk.task, instance, build_rules(chunk.settings))
+        outcomes = train(chunk, instance)
     return np.array([[outcome.curve["objective"][1:] for outcome in row] for row in outcomes])
 
 

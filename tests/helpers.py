@@ -6,8 +6,10 @@ import torch
 import yaml
 
 import gsbench
+from gsbench.core.layout import Layout
 from gsbench.core.oracle import MAIN, Batch
 from gsbench.core.problem import Placement
+from gsbench.core.vector import Lanes
 from gsbench.engine.training import Training
 from gsbench.loading.registry import resolve
 from gsbench.recipe.built_in import BUILT_IN
@@ -61,7 +63,12 @@ def curves(runs):
 
 
 def training(instance, *rules, steps=100):
-    return Training(instance, rules, instance.start(), ("steps", steps))
+    return Training(instance, rules, instance.start(len(rules)), ("steps", steps))
+
+
+def one_lane(values):
+    row = torch.as_tensor(values, dtype=torch.float64)
+    return Lanes(row.view(1, 1, -1), Layout.of([("w", row)]))
 
 
 @torch.no_grad()
@@ -76,6 +83,10 @@ class ScriptedOracle:
 
     def __init__(self, instance, batches):
         self.instance, self.batches, self.steps = instance, iter(batches), 0
+        self.unused = ()
+
+    def every(self, period):
+        return self.steps % period == 0
 
     def draw(self, size, stream=MAIN):
         rows = next(self.batches)

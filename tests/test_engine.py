@@ -117,14 +117,14 @@ def test_workers_spread_over_gpus_and_never_outnumber_the_cores(monkeypatch):
 
 @pytest.mark.parametrize(("fits", "status"), [(2, "ok"), (0, "failed")])
 def test_a_chunk_that_runs_out_of_memory_is_split(monkeypatch, fits, status):
-    train = runner.train
+    loop = runner.Loop
 
-    def cramped(task, instance, rules, *rest):
-        if len(rules) * len(instance.seeds) > fits:
+    def cramped(chunk, *rest):
+        if chunk.runs > fits:
             raise torch.OutOfMemoryError
-        return train(task, instance, rules, *rest)
+        return loop(chunk, *rest)
 
-    monkeypatch.setattr(runner, "train", cramped)
+    monkeypatch.setattr(runner, "Loop", cramped)
     results = run(IAN | {"lr": [0.001, 0.002, 0.003]}, problem=SMALL)
     assert [result.status for result in results] == [status] * 9
     assert fits or "smaller batch" in results[0].error

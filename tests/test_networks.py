@@ -22,10 +22,11 @@ def resnet(tmp_path_factory):
     problem = ImageClassification(data=image_file(tmp_path_factory.mktemp("data") / "images.npz", train=10))
     instance = problem.instance([0], DOUBLE)
     model, oracle = torchvision.models.resnet18(num_classes=10).double(), CountingOracle(instance, prefix="0")
-    model.load_state_dict(instance.module.state_dict())
+    model.load_state_dict(instance.module(0).state_dict())
 
     def plain(size, stream):
-        images, labels, _ = oracle.draw(size, stream).content
+        drawn = oracle.draw(size, stream).content.samples
+        images, labels = drawn[0] if drawn else instance.splits[0]["train"].arrays
         loss = nn.functional.cross_entropy(model((images.permute(0, 3, 1, 2).double() / 255 - 0.5) / 0.5), labels)
         return loss.item(), torch.cat([part.flatten() for part in torch.autograd.grad(loss, model.parameters())])
 
@@ -46,7 +47,8 @@ def first_step(name, loss, g, other, full):
         "clip_gd": lambda: full * min(1, 0.5 / full.norm()),
         "ian_sgd ian_momentum ian_storm lagged_sgd": lambda: g / max(1, (other.norm() + 1e-3) / 0.5) ** (2 / 3),
         "storm": lambda: g / (0.1 + length**2) ** (1 / 3),
-        "adam": lambda: g / (g.abs() + 1e-8),
+        "adam adamw": lambda: g / (g.abs() + 1e-8),
+        "lion": lambda: g.sign(),
         "adagrad": lambda: g / (g.abs() + 1e-10),
         "rmsprop": lambda: g / (0.1 * g.abs() + 1e-8),
         "generalized_signsgd": lambda: 0.1 * g / (0.001**0.5 * 0.1 * g.abs() + 1e-8),
@@ -56,13 +58,13 @@ def first_step(name, loss, g, other, full):
     return lr * next(step() for names, step in steps.items() if name in names.split())
 
 
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", [name for name in RULES if name != "muon"])
 def test_a_resnet18_step_matches_plain_pytorch(resnet, name):
     instance, (loss, gradient), other, full = resnet
     sizes = {} if name in ("gd", "an_gd", "clip_gd") else {"batch_size": 4}
     sizes |= {"independent_batch_size": 4} if name.startswith("ian") else {}
-    state = stepped(training(instance, rule(name, **usable_settings(name, **sizes))), 1)
-    taken = torch.cat([part.flatten() for part in (instance.start() - state.w).parts])
+    state = training(instance, rule(name, **usable_settings(name, weight_decay=0, **sizes)))
+    taken = torch.cat([part.flatten() for part in (state.point() - stepped(state, 1).w).shaped()])
     expected = first_step(name, loss, gradient, other, full)
     assert (taken - expected).norm() < 1e-6 * expected.norm()
 
@@ -79,16 +81,16 @@ def test_skipping_taps_is_exact(size, kernel, stride):
     assert_close(found, expected, rtol=1e-12, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["ian_sgd", "spider", "storm", "torch.optim.LBFGS"])
+@pytest.mark.parametrize("name", ["ian_sgd", "spider", "storm", "torch.optim.AdamW"])
 def test_batch_norm_advances_once_a_step_on_the_main_batch(name):
     problem = ImageClassification(network="small_cnn", data=image_file())
     more = {"refresh_batch_size": 8} if name == "spider" else {}
     ours, plain = (problem.instance([0], DOUBLE) for _ in range(2))
     state = stepped(training(ours, rule(name, **usable_settings(name, batch_size=8, **more))), 1)
     stepped(training(plain, rule("sgd", lr=0.01, batch_size=8)), 1)
-    assert_close(ours.buffers(), plain.buffers())
+    assert_close(ours.state_dict(), plain.state_dict())
     ours.evaluate([stepped(state, 2).point()], ours.metrics)
-    assert ours.module[1].num_batches_tracked == 3
+    assert ours.state_dict()[0]["1"]["num_batches_tracked"] == 3
 
 
 def small_cnn(**changes):
@@ -131,26 +133,21 @@ class Tiny(NetworkProblem):
         return Data(torch.utils.data.TensorDataset(x, (x.sum(1) > 0).long()), test=(x[:5], (x[:5, 0] > 0).long()))
 
     def model(self, data):
-        network = nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Dropout(self.dropout), nn.Linear(8, 2))
-        network.unused = nn.Parameter(torch.ones(2))
-        return network
+        return nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Dropout(self.dropout), nn.Linear(8, 2))
 
 
 @pytest.mark.parametrize("dropout", [0.0, 0.5])
-def test_a_small_module_gets_lanes_unless_it_is_random(dropout):
+def test_a_small_module_is_mapped_unless_it_is_random(dropout):
     check_problem(Tiny(dropout=dropout))
     instance = Tiny(dropout=dropout).instance([0], DOUBLE)
-    assert instance.lanes == (not dropout) and "test_accuracy" in instance.metrics
-    state = stepped(training(instance, rule("adam", lr=0.1)), 5)
-    assert instance.unflatten(state.w).parts[0].tolist() == [1, 1]
+    assert instance.keeps_state == bool(dropout) and "test_accuracy" in instance.metrics
 
 
-def test_lanes_and_the_plain_module_agree(monkeypatch):
-    on_lanes = Tiny().instance([0], DOUBLE)
-    monkeypatch.setattr("gsbench.problems.network._MOST_PARAMETERS_ON_LANES", 0)
-    plain = Tiny().instance([0], DOUBLE)
-    values = [
-        i.evaluate([stepped(training(i, rule("nsgdm", lr=0.1)), 5).point()], i.metrics) for i in (on_lanes, plain)
-    ]
-    assert not plain.lanes
+def test_the_mapped_module_and_the_real_ones_agree(monkeypatch):
+    mapped = Tiny().instance([2, 3], DOUBLE)
+    monkeypatch.setattr("gsbench.instances.small_networks._MOST_PARAMETERS", 0)
+    real = Tiny().instance([2, 3], DOUBLE)
+    rules = [rule("nsgdm", lr=lr) for lr in (0.1, 0.2)]
+    values = [i.evaluate([stepped(training(i, *rules), 5).point()], i.metrics) for i in (mapped, real)]
+    assert real.keeps_state and not mapped.keeps_state
     assert_close(*values)

@@ -66,7 +66,7 @@ def test_lbfgs_pays_for_every_closure():
 
     theirs.step(closure)
     assert ours.oracle.gradients == 50 * len(calls) > 100 and ours.oracle.samples == 50
-    torch.testing.assert_close(ours.w.parts[0], w.detach())
+    torch.testing.assert_close(ours.w.values[0, 0], w.detach())
 
 
 def test_schedule_free_is_evaluated_at_its_averaged_point():

@@ -98,6 +98,6 @@ def test_probing_changes_neither_the_run_nor_its_costs(problem):
         for _ in range(4):
             plain.step()
     torch.testing.assert_close(
-        watched.w.parts + watched.instance.buffers(), plain.w.parts + instance.buffers(), rtol=0, atol=0
+        [watched.w.values, watched.instance.state_dict()], [plain.w.values, instance.state_dict()], rtol=0, atol=0
     )
     assert watched.costs() == plain.costs() and (measured["hessian"] > 0).all()

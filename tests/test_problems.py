@@ -3,12 +3,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import DOUBLE, RULES, image_file, rule, run, stepped, training, usable_settings
+from helpers import DOUBLE, RULES, image_file, one_lane, rule, run, stepped, training, usable_settings
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
 from gsbench.core.problem import Placement
-from gsbench.core.vector import Vector
 from gsbench.engine.oracle import CountingOracle
 from gsbench.loading.registry import resolve
 from gsbench.problems.dro import DRO
@@ -73,7 +72,7 @@ def test_phase_retrieval_reports_eq_21_and_the_distance_to_either_sign():
     problem = PhaseRetrieval()
     data, instance = problem.data_for(0), problem.instance([0], DOUBLE)
     (A, y), w = data.train, -data.truth
-    values = instance.evaluate([Vector([torch.tensor(w).view(1, 1, -1)], True)], instance.metrics)
+    values = instance.evaluate([one_lane(w)], instance.metrics)
     assert float(values["objective"]) == pytest.approx(np.mean((y - (A @ w) ** 2) ** 2) / 2)
     assert float(values["objective"]) == pytest.approx(8, rel=0.1) and float(values["distance"]) == 0
     assert A.var() == pytest.approx(0.5, rel=0.02)
@@ -110,7 +109,7 @@ def test_the_paper_matrix_has_its_check_values(real_data):
     np.testing.assert_allclose(y[:3], [0.81259464, 0.56730205, -2.01941973], atol=1e-8)
     assert np.linalg.norm(x, 2) == pytest.approx(161.09335058, abs=1e-7)
     np.savez("clean.npz", X=x, y=y)
-    points = [Vector([torch.full((1, 1, 35), value, dtype=torch.float64)], True) for value in (0, 0.1)]
+    points = [one_lane([value] * 35) for value in (0, 0.1)]
     objective = DRO(data=Path("clean.npz")).instance([0], DOUBLE).evaluate(points, ["objective"])["objective"]
     np.testing.assert_allclose(objective.flatten(), [3.71318907, 10.81792904], atol=1e-8)
 

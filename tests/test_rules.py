@@ -4,19 +4,19 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import DOUBLE, RULES, ScriptedOracle, rule, rule_class, stepped, training, usable_settings
+from helpers import DOUBLE, RULES, ScriptedOracle, one_lane, rule, rule_class, stepped, training, usable_settings
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from gsbench.core.rule import Move, Rule
-from gsbench.core.vector import Vector
 from gsbench.engine.oracle import CountingOracle
 from gsbench.optim import ClippedSGD, NormalizedSGD
 from gsbench.problems.dro import DRO
 from gsbench.problems.norm_power import NormPower
 from gsbench.problems.phase_retrieval import PhaseRetrieval
 from gsbench.problems.regression import QuarticRegression
+from gsbench.stepping.assembly import stepper_for
 from gsbench.testing import check_rule
 
 
@@ -63,10 +63,13 @@ def test_matches_the_authors_trajectories(reference_runs, tmp_path, problem, cas
     np.savez(tmp_path / "data.npz", **data)
     instance = (DRO if problem == "dro" else PhaseRetrieval)(data=tmp_path / "data.npz").instance([0], DOUBLE)
     start = [*data["w0"], *([data["eta0"]] if problem == "dro" else [])]
-    w = Vector([torch.tensor([[start]], dtype=torch.float64)], lanes=True)
-    method, state, oracle = rule(case["optimizer"], **case["params"]), {}, ScriptedOracle(instance, case["batches"])
+    w = one_lane(start)
+    method, oracle = (
+        stepper_for([rule(case["optimizer"], **case["params"])], w),
+        ScriptedOracle(instance, case["batches"]),
+    )
     for expected in case["iterates"]:
-        method.advance(w, state, oracle, 1.0)
+        method.step(w, oracle, 1.0)
         oracle.steps += 1
         np.testing.assert_allclose(w.parts[0][0, 0], expected, rtol=0, atol=1e-10)
 
@@ -80,6 +83,7 @@ def test_matches_the_authors_trajectories(reference_runs, tmp_path, problem, cas
         ("clip_sgd", {}, torch.optim.SGD),
         ("adam", {"betas": (0.8, 0.99)}, torch.optim.Adam),
         ("adam", {"weight_decay": 0.1}, torch.optim.AdamW),
+        ("adamw", {"betas": (0.8, 0.99)}, torch.optim.AdamW),
         ("adagrad", {}, torch.optim.Adagrad),
         ("rmsprop", {"alpha": 0.9}, torch.optim.RMSprop),
     ],

@@ -242,7 +242,7 @@ def test_an_interrupted_experiment_shows_no_outdated_run(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("gsbench.engine.workers.run_job", interrupt)
+    monkeypatch.setattr("gsbench.engine.workers.run_jobs", interrupt)
     with pytest.raises(KeyboardInterrupt):
         factors(MINE, CLIPPED)
     newest = max(Path("results/experiments").iterdir(), key=lambda path: path.stat().st_mtime_ns)

@@ -18,11 +18,16 @@ class Batch(NamedTuple):
     size: int
     stream: str
     content: Any
+    always_advances: bool = False
+    """Whether every evaluation advances running statistics, and not only a step's first on its main batch."""
 
 
 class Oracle(Protocol):
     steps: int
     """Steps finished so far."""
+
+    def every(self, period: int) -> bool:
+        """Whether `steps` is a multiple of `period`. Unlike an `if` on `steps`, it lets a GPU replay the step."""
 
     def draw(self, size: BatchSize, stream: str = MAIN) -> Batch:
         """The next batch of a named stream. Streams are independent of one another."""
@@ -31,4 +36,4 @@ class Oracle(Protocol):
         """The batch's mean gradient. Clone it to change it, or to keep it beyond this step."""
 
     def loss_and_gradient(self, w: Vector, batch: Batch) -> tuple[Tensor, Vector]:
-        """The same with the batch's mean loss, at the same cost."""
+        """The same with the batch's mean loss, at the same cost. If `w` requires grad, both keep their graph."""

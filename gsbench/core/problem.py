@@ -9,16 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gsbench.core.effort import Effort
+from gsbench.core.layout import Layout
 from gsbench.core.settings import Settings
 from gsbench.core.streams import generator
-from gsbench.core.vector import Vector
+from gsbench.core.vector import Lanes
 
 _DRAWS_PER_BLOCK = 8192
 
 
 @dataclass(frozen=True)
 class Data:
-    """One seed's data. A split is a tuple of arrays with a row per sample, or a torch data set."""
+    """One seed's data. A split is a tuple of arrays with a row per sample; for a network, also a dict or a data set."""
 
     train: Any = ()
     start: Any = None
@@ -36,6 +38,8 @@ class Placement:
     device: str = "cpu"
     dtype: torch.dtype = torch.float32
     bfloat16: bool = False
+    replay: bool = False
+    """Whether to record work once and replay it, where the device can."""
 
     def tensor(self, values: Any) -> Tensor:
         """`values` on the device; floats take the run's type, and integers keep theirs."""
@@ -46,18 +50,24 @@ class Placement:
 class Instance(ABC):
     seeds: Sequence[int]
     placement: Placement
+    layout: Layout
     size: int
     """Training samples."""
-    dim: int
-    lanes: bool
     metrics: tuple[str, ...]
+    effort: Effort
     bytes_per_seed: int = 0
+    keeps_state: bool = False
+    """Whether a lane has state beside its weights. Its points must then be evaluated when they are reached."""
     batch_norm: bool = False
     notes: tuple[str, ...] = ()
 
+    @property
+    def dim(self) -> int:
+        return self.layout.dim
+
     @abstractmethod
-    def start(self) -> Vector:
-        """A fresh copy of the starting point, one lane per seed."""
+    def start(self, settings: int = 1) -> Lanes:
+        """A fresh copy of each seed's starting point for each setting. Any state of the lanes starts anew."""
 
     def draws(self, generators: list[np.random.Generator], shuffle: bool) -> Tensor:
         """One block of a random stream, `[seeds, draws]`."""
@@ -65,46 +75,39 @@ class Instance(ABC):
             rng.permutation(self.size) if shuffle else rng.integers(self.size, size=_DRAWS_PER_BLOCK)
             for rng in generators
         ]
-        return torch.from_numpy(np.stack(rows)).to(self.placement.device)
+        return torch.from_numpy(np.stack(rows)).to(self.placement.device, non_blocking=True)
 
     @abstractmethod
     def batch(self, draws: Tensor | None, key: str) -> Any:
         """The samples that `draws` select, or all of them. `key` fixes any further randomness."""
 
     @abstractmethod
-    def loss(self, w: Vector, batch: Any) -> Tensor:
-        """Each lane's mean loss, differentiable by autograd."""
+    def loss(self, w: Lanes, batch: Any, main: bool = False) -> Tensor:
+        """Each lane's mean loss, differentiable in `w`. `main` lets it advance running statistics."""
 
-    def differentiable(self, w: Vector, batch: Any) -> tuple[Tensor, list[Tensor]]:
-        """The loss, and the leaves to differentiate it by."""
-        leaves = w.map(lambda part: part.detach().requires_grad_())
-        return self.loss(leaves, batch), leaves.parts
-
-    def loss_and_gradient(self, w: Vector, batch: Any, main: bool = False) -> tuple[Tensor, Vector]:
-        """`main` marks the one evaluation in a step that may advance running statistics."""
+    def loss_and_gradient(self, w: Lanes, batch: Any, main: bool = False) -> tuple[Tensor, Lanes]:
+        leaves = w.map(lambda values: values.detach().requires_grad_())
         with torch.enable_grad():
-            loss, leaves = self.differentiable(w, batch)
-            parts = torch.autograd.grad(loss.sum(), leaves, materialize_grads=True)
-        return loss.detach(), Vector(list(parts), w.lanes)
+            loss = self.loss(leaves, batch, main)
+            (gradient,) = torch.autograd.grad(loss.sum(), leaves.values, materialize_grads=True)
+        return loss.detach(), Lanes(gradient.contiguous(), self.layout)
 
-    def gradient(self, w: Vector, batch: Any, main: bool = False) -> Vector:
+    def gradient(self, w: Lanes, batch: Any, main: bool = False) -> Lanes:
         return self.loss_and_gradient(w, batch, main)[1]
 
     @abstractmethod
-    def evaluate(self, points: list[Vector], metrics: Sequence[str]) -> dict[str, Tensor]:
+    def evaluate(self, points: list[Lanes], metrics: Sequence[str]) -> dict[str, Tensor]:
         """Each metric as `[seeds, settings, points]`. Changes no state."""
 
-    def unflatten(self, w: Vector) -> Vector:
-        """Views of a single lane with the parameters' real shapes."""
-        return w
+    def keep(self, settings: Sequence[int]) -> None:  # noqa: B027
+        """Forget the state of all lanes but those of these settings."""
 
-    def flatten(self, w: Vector) -> Vector:
-        """The reverse of `unflatten`."""
-        return w
-
-    def buffers(self) -> list[Tensor]:
-        """State other than the parameters, which a checkpoint must hold."""
+    def state_dict(self) -> list[dict[str, Any]]:
+        """Each lane's state beside its weights, which a checkpoint must hold."""
         return []
+
+    def load_state_dict(self, saved: list[dict[str, Any]]) -> None:  # noqa: B027
+        """The reverse of `state_dict`."""
 
 
 class Problem(Settings):

@@ -2,20 +2,24 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from gsbench.core.clipping import GradClip
+from gsbench.core.groups import Group
+from gsbench.core.layout import Layout
 from gsbench.core.oracle import BatchSize, Oracle
 from gsbench.core.schedule import Schedule
 from gsbench.core.settings import NonNegative, Positive, Settings, field_types
-from gsbench.core.span import Span
+from gsbench.core.span import Span, spans_of
 from gsbench.core.vector import Scalar, Vector, is_exactly
 
 # What a rule remembers between steps: vectors, tensors and plain numbers. It starts empty.
 State = dict[str, Any]
+Merged = TypeVar("Merged", bound=Settings)
 
 
 class Move(NamedTuple):
@@ -50,11 +54,14 @@ class Rule(Settings):
     """
 
     lanes: ClassVar[bool] = True
+    """False gives `step` one run at a time, with the parameters' real shapes in `w.parts`."""
 
     lr: Positive | None = None
     batch_size: BatchSize = 64
     weight_decay: NonNegative = 0.0
     schedule: Schedule | None = None
+    grad_clip: GradClip | None = None
+    groups: tuple[Group, ...] | None = None
     replica: Annotated[int, Field(ge=0, le=10**9)] = 0
 
     @abstractmethod
@@ -73,26 +80,25 @@ class Rule(Settings):
             raise ValueError(f"the rate works out as {self.rate:g}; it must lie between 0 and 1e30")
         return self
 
-    def advance(self, w: Vector, state: State, oracle: Oracle, factor: float) -> Move:
-        """Take one step, with the schedule's `factor` on the rate."""
-        rate = self.rate if factor == 1 else self.rate * factor
-        return self.step(w, state, oracle).apply(w, rate, self.weight_decay)
-
-    def iterate(self, w: Vector, state: State) -> Vector:
-        """The point to evaluate."""
-        return w
-
-    def saved(self, state: State) -> State:
-        """The state as a checkpoint holds it."""
-        return state
+    def default_groups(self, layout: Layout) -> list[Group]:
+        """What the method's users would set for these parameters. A recipe's `groups` take precedence."""
+        return []
 
     def for_batch_norm(self) -> Self:
         """The same rule with defaults that batch statistics allow."""
+        stage = self.grad_clip
+        if (
+            stage
+            and stage.resolved(self.batch_size).get("independent_batch_size") == 1
+            and not stage.independent_batch_size
+        ):
+            return self.model_copy(update={"grad_clip": stage.model_copy(update={"independent_batch_size": 2})})
         return self
 
     def resolved(self) -> dict[str, Any]:
         """Every setting, defaults included, as a recipe would give it."""
-        return self.model_dump(mode="json", exclude_none=True)
+        settings = self.model_dump(mode="json", exclude_none=True)
+        return settings | {"grad_clip": self.grad_clip.resolved(self.batch_size)} if self.grad_clip else settings
 
     @classmethod
     def takes_tuple(cls, key: str) -> bool:
@@ -100,19 +106,30 @@ class Rule(Settings):
         return key in cls.model_fields and bool(field_types(cls, key) & {tuple, list})
 
     @classmethod
+    def default_of(cls, key: str) -> Any:
+        """A setting's own default, or None where it has none."""
+        field = cls.model_fields.get(key)
+        return None if field is None or field.is_required() else field.default
+
+    @classmethod
     def spans(cls) -> dict[str, Span]:
         """The settings that `sweep` tunes beside the rate."""
-        marks = ((name, mark) for name, field in cls.model_fields.items() for mark in field.metadata)
-        return {name: mark for name, mark in marks if isinstance(mark, Span)}
+        return spans_of(cls)
 
 
-def on_lanes(rules: Sequence[Rule], like: Tensor) -> Rule:
-    """One rule that stands for several: each float in which they differ becomes a column."""
-    merged: dict[str, Any] = {}
-    for name in type(rules[0]).model_fields:
-        values = [rule.rate if name == "lr" else getattr(rule, name) for rule in rules]
-        if all(value == values[0] for value in values):
-            merged[name] = values[0]
-        else:
-            merged[name] = torch.tensor(values, dtype=like.dtype, device=like.device).view(1, -1, 1)
-    return rules[0].model_copy(update=merged)
+def _column(values: Sequence[Any], like: Tensor) -> Any:
+    first = values[0]
+    if all(value == first for value in values):
+        return first
+    if isinstance(first, Settings):
+        fields = {name: _column([getattr(value, name) for value in values], like) for name in type(first).model_fields}
+        return first.model_copy(update=fields)
+    if isinstance(first, tuple | list):
+        return tuple(_column(items, like) for items in zip(*values, strict=True))
+    return torch.tensor(values, dtype=like.dtype, device=like.device).view(1, -1, 1)
+
+
+def on_lanes(settings: Sequence[Merged], like: Tensor) -> Merged:
+    """One rule, or group of settings, that stands for several: each float in which they differ becomes a column."""
+    merged: Merged = _column(settings, like)
+    return merged

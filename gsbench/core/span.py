@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from pydantic import BaseModel
+
 
 @dataclass(frozen=True)
 class Span:
@@ -16,3 +18,9 @@ class Span:
     high: float
     spacing: Literal["log", "linear", "momentum"] = "log"
     gradient_power: float = 0
+
+
+def spans_of(model: type[BaseModel]) -> dict[str, Span]:
+    """The fields that are marked with a span."""
+    marks = ((name, mark) for name, field in model.model_fields.items() for mark in field.metadata)
+    return {name: mark for name, mark in marks if isinstance(mark, Span)}

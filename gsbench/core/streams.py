@@ -26,6 +26,10 @@ class Stream:
     def _make(self, number: int) -> Tensor:
         return self._make_block([generator(seed, self._name, number) for seed in self._seeds])
 
+    def like(self, count: int) -> Tensor:
+        """Valid draws in the shape that `take` would give, which leave the stream where it is."""
+        return self._block[:, :1].repeat_interleave(count, 1)
+
     def take(self, count: int) -> Tensor:
         """The next `count` draws, as `[seeds, count, ...]`."""
         pieces = []

@@ -10,13 +10,20 @@ from typing import Any
 
 import torch
 
-from gsbench.core.vector import Vector
+from gsbench.core.layout import Layout, Slot
+from gsbench.core.vector import Lanes, Vector
 from gsbench.core.writing import write_atomically
 from gsbench.loading.usage import Plugins
 from gsbench.results.inputs import PluginInputs
 from gsbench.results.shapes import read_as
 
 log = logging.getLogger("gsbench")
+
+
+def load_state(file: Path | io.BytesIO, device: str) -> dict[str, Any]:
+    with torch.serialization.safe_globals([Vector, Lanes, Layout, Slot]):
+        saved: dict[str, Any] = torch.load(file, map_location=device, weights_only=True)
+    return saved
 
 
 @dataclass
@@ -30,8 +37,7 @@ class Checkpoint:
     def restore(self, device: str) -> dict[str, Any] | None:
         self._saved_at = time.monotonic()
         try:
-            with torch.serialization.safe_globals([Vector]):
-                saved: dict[str, Any] = torch.load(self.path, map_location=device, weights_only=True)
+            saved = load_state(self.path, device)
         except FileNotFoundError:
             return None
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):

@@ -7,9 +7,11 @@ rounding depends on its company.
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gsbench.core.digest import digest
+from gsbench.engine.referee import Referee
+from gsbench.optimizers.external import TorchOptimizer
 from gsbench.planning.plan import largest_batch
 from gsbench.planning.specs import OptimizerSpec, Task
 from gsbench.results.target import Target
@@ -22,8 +24,14 @@ _FULL_PASS_VALUES = {"cpu": 2**23, "cuda": 2**28}
 _DATA_BYTES = {"cpu": 2**27, "cuda": 2**31}
 _CURVE_POINTS = 2**20
 _SETTINGS_TO_SHARE_A_BATCH = 64
-# A lone lane with this much arithmetic in a step gains from every core.
-_HEAVY_STEP = 2**25
+# A lane gains from every core when a step's arithmetic takes this long, and dwarfs its Python.
+_HEAVY_SECONDS, _HEAVY_OVER_OVERHEAD = 2e-3, 20
+# On a CPU, lanes that each have a module or an optimizer object share little, and more chunks fill more cores.
+_MODULE_SECONDS, _OBJECTS = 5e-3, 8
+_SECONDS_PER_STEP, _SECONDS_PER_OBJECT = 5e-5, 1.5e-4
+# On a GPU each module has its weights several times over, and its activations in two memory pools.
+_MODULES_ON_A_GPU, _MODULE_BYTES = 16, 2**35
+_BYTES_PER_WEIGHT, _BYTES_PER_ACTIVATION = 48, 12
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,7 @@ class Chunk:
     ids: Sequence[Sequence[str]]
     """By setting and seed."""
     target: Target | None = None
+    referee: Referee | None = None
 
     @property
     def runs(self) -> int:
@@ -45,23 +54,38 @@ class Chunk:
         return digest(self.ids)
 
     @property
-    def _step_work(self) -> int:
-        size = self.settings[0].params["batch_size"]
-        return int(self.task.shape.dim * (self.task.shape.size if size == "full" else size))
+    def has_plugins(self) -> bool:
+        return bool(self.task.plugins(self.settings[0]).members)
 
     @property
     def threads(self) -> int | None:
         """None is every core. Sums depend on the thread count, so it belongs to the chunk."""
-        heavy = not self.task.shape.lanes or self._step_work >= _HEAVY_STEP
+        effort = self.task.shape.effort
+        heavy = (
+            effort.arithmetic(_batch(self.task, self.settings[0]))
+            >= _HEAVY_SECONDS + _HEAVY_OVER_OVERHEAD * effort.overhead
+        )
         return self.task.threads or (None if heavy else 1)
 
     @property
+    def steps(self) -> float:
+        """Roughly, at one batch a step."""
+        task, batch = self.task, _batch(self.task, self.settings[0])
+        return task.budget / {"steps": 1, "epochs": batch / task.shape.size}.get(task.unit, batch)
+
+    @property
     def rough_seconds(self) -> float:
-        """Good to a factor of a few: enough to tell whether starting workers will pay."""
-        task, batch = self.task, self._step_work / self.task.shape.dim
-        steps = task.budget / {"steps": 1, "epochs": batch / task.shape.size}.get(task.unit, batch)
-        passes = min(steps, task.evaluations) * task.shape.size * task.shape.dim
-        return steps * 5e-5 + self.runs * (2 * steps * self._step_work + passes) * 3e-11
+        """On one core, and good to a factor of a few: enough to tell whether workers or a GPU will pay."""
+        task, effort = self.task, self.task.shape.effort
+        shared = _SECONDS_PER_STEP + _SECONDS_PER_OBJECT * len(self.settings) * _is_torch_class(self.settings[0])
+        passes = min(self.steps, task.evaluations) * effort.seconds(task.shape.evaluated or task.shape.size) / 2
+        return self.steps * shared + self.runs * (self.steps * effort.seconds(_batch(task, self.settings[0])) + passes)
+
+    def may_run_beside(self, other: "Chunk") -> bool:
+        """On a GPU, chunks of a small problem take turns. What a plug-in reads is watched for one chunk at a time."""
+        task = self.task
+        small = task.device == "cuda" and not task.timed and not task.shape.effort.overhead
+        return small and task == other.task and not self.has_plugins and not other.has_plugins
 
     def part(self, settings: Sequence[int], seeds: Sequence[int]) -> "Chunk":
         return replace(
@@ -69,11 +93,16 @@ class Chunk:
             settings=[self.settings[i] for i in settings],
             seeds=[self.seeds[j] for j in seeds],
             ids=[[self.ids[i][j] for j in seeds] for i in settings],
+            # A referee judges a setting on all its seeds.
+            referee=self.referee if len(seeds) == len(self.seeds) else None,
         )
+
+    def singles(self) -> list["Chunk"]:
+        return [self.part([i], [j]) for j in range(len(self.seeds)) for i in range(len(self.settings))]
 
     def halves(self) -> list["Chunk"]:
         settings, seeds = range(len(self.settings)), range(len(self.seeds))
-        if len(seeds) > 1:
+        if len(seeds) > 1 and not (self.referee and len(settings) > 1):
             return [self.part(settings, half) for half in _even(seeds, -(-len(seeds) // 2))]
         return [self.part(half, seeds) for half in _even(settings, -(-len(settings) // 2))]
 
@@ -90,30 +119,70 @@ def _even(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
     return [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
 
 
+def _batch(task: Task, setting: OptimizerSpec) -> int:
+    size = setting.params["batch_size"]
+    return int(task.shape.size if size == "full" else size)
+
+
+def _is_torch_class(setting: OptimizerSpec) -> bool:
+    return issubclass(setting.component.load(), TorchOptimizer)
+
+
+def _without_floats(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: item if key == "schedule" else _without_floats(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_floats(item) for item in value]
+    return "float" if isinstance(value, float) else value
+
+
 def _structure(setting: OptimizerSpec) -> str:
-    """What cannot differ between lanes: everything but the floats."""
-    fixed = {key: value for key, value in setting.params.items() if not isinstance(value, float)}
-    return digest([fixed, sorted(setting.params.keys() - {"lr", "normalized_lr"})])
+    """What cannot differ between lanes: the schedule, the groups, and everything else but the floats."""
+    params = {key: value for key, value in setting.params.items() if key not in ("lr", "normalized_lr")}
+    return digest([_without_floats(params), params.get("groups")])
+
+
+def _most_lanes(task: Task, setting: OptimizerSpec) -> int:
+    shape, effort, batch = task.shape, task.shape.effort, _batch(task, setting)
+    if task.timed or not setting.component.load().lanes:
+        return 1
+    if effort.overhead and task.device == "cpu":
+        return int(_MODULE_SECONDS / effort.seconds(batch))
+    if effort.overhead:
+        needed = _BYTES_PER_WEIGHT * shape.dim + _BYTES_PER_ACTIVATION * effort.activations * batch
+        return min(_MODULES_ON_A_GPU, _MODULE_BYTES // needed)
+    drawn = 1 if setting.params["batch_size"] == "full" else batch
+    return min(
+        max(_STEP_VALUES[task.device] // max(shape.dim, drawn), 32 if shape.dim < 2**16 else 1),
+        _FULL_PASS_VALUES[task.device] // (largest_batch(setting, shape) * max(1, effort.activations)),
+        _CURVE_POINTS // task.evaluations,
+    )
 
 
 def cut(whole: Chunk) -> Iterator[Chunk]:
     """`whole` holds the settings of one optimizer."""
     task, shape = whole.task, whole.task.shape
-    shares_lanes = shape.lanes and not task.timed and whole.settings[0].component.load().lanes
     groups: dict[str, list[int]] = defaultdict(list)
     for index in sorted(range(len(whole.settings)), key=lambda i: (whole.settings[i].rate, whole.settings[i].key)):
         groups[_structure(whole.settings[index])].append(index)
     seeds = sorted(range(len(whole.seeds)), key=lambda j: whole.seeds[j])
     for members in groups.values():
         first = whole.settings[members[0]]
-        batch = 1 if first.params["batch_size"] == "full" else first.params["batch_size"]
-        lanes = min(
-            max(_STEP_VALUES[task.device] // max(shape.dim, batch), 32 if shape.dim < 2**16 else 1),
-            _FULL_PASS_VALUES[task.device] // largest_batch(first, shape),
-            _CURVE_POINTS // task.evaluations,
+        lanes = max(1, _most_lanes(task, first))
+        batch_bytes = (
+            0
+            if first.params["batch_size"] == "full" or shape.effort.overhead
+            else 8 * _batch(task, first) * shape.effort.work
         )
-        lanes = max(1, lanes) if shares_lanes else 1
-        most_seeds = _DATA_BYTES[task.device] // max(shape.bytes_per_seed, 8 * batch * shape.dim)
-        for settings in _even(members, min(lanes, max(_SETTINGS_TO_SHARE_A_BATCH, lanes // len(seeds)))):
+        most_seeds = _DATA_BYTES[task.device] // max(shape.bytes_per_seed, batch_bytes, 1)
+        most_settings = min(lanes, max(_SETTINGS_TO_SHARE_A_BATCH, lanes // len(seeds)))
+        if _is_torch_class(first) and not shape.effort.overhead:
+            most_settings = min(most_settings, _OBJECTS)
+        if whole.referee and first.component.load().lanes:
+            yield from (
+                whole.part(settings, seeds) for settings in _even(members, min(most_settings, lanes // len(seeds)))
+            )
+            continue
+        for settings in _even(members, most_settings):
             for some in _even(seeds, min(lanes // len(settings), most_seeds)):
                 yield whole.part(settings, some)

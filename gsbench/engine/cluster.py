@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import cast
 
 from distributed import Client, KilledWorker, as_completed
 from distributed.client import ClosedClientError
@@ -17,7 +18,7 @@ from gsbench.core.errors import ExecutionError, InputError
 from gsbench.engine.cluster_worker import WHOLE_WORKER, MirrorPlugin, Order, carry_out
 from gsbench.engine.identity import source_digest
 from gsbench.engine.mirror import Mirror, moved
-from gsbench.engine.runner import Job
+from gsbench.engine.runner import Job, Result
 from gsbench.results.record import decode_runs, parse_document
 
 _PATIENCE_SECONDS = 10
@@ -25,7 +26,7 @@ _PATIENCE_SECONDS = 10
 
 def _finished(
     client: Client, jobs: Sequence[Job], device: str, mirror: Mirror
-) -> Generator[tuple[Job, bytes], None, None]:
+) -> Generator[tuple[Job, Result], None, None]:
     contents = {moved(path, Path()): content for path, content in mirror.contents().items()}
     plugin = MirrorPlugin(f"gsbench-{uuid.uuid4().hex}", contents)
     client.register_plugin(plugin)
@@ -45,7 +46,7 @@ def _finished(
                 client.unregister_worker_plugin(plugin.name)
 
 
-def run_on_cluster(jobs: Sequence[Job], device: str, address: str) -> Iterator[tuple[Job, bytes]]:
+def run_on_cluster(jobs: Sequence[Job], device: str, address: str) -> Iterator[tuple[Job, Result]]:
     """Yields each job with the text of its result file, as it finishes.
 
     Which files a plug-in opens may show only when it runs. A job that missed one is run again once it has been sent.
@@ -63,7 +64,8 @@ def run_on_cluster(jobs: Sequence[Job], device: str, address: str) -> Iterator[t
                 mirror, again = Mirror.for_jobs(jobs), []
                 with closing(_finished(client, jobs, device, mirror)) as finished:
                     for job, content in finished:
-                        runs = decode_runs(parse_document(content, address), ()) if job.plugins.members else []
+                        watched = job.plugins.members and isinstance(content, bytes)
+                        runs = decode_runs(parse_document(cast(bytes, content), address), ()) if watched else []
                         if runs and mirror.lacked(job, runs[0].plugins):
                             again.append(job)
                         else:

@@ -14,13 +14,16 @@ from contextlib import chdir
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from distributed import WorkerPlugin, get_client, get_worker
 from distributed.comm.addressing import get_address_host
 
 from gsbench.core.errors import ExecutionError
 from gsbench.engine.shares import Claims, Offer, Share, share_of
+
+if TYPE_CHECKING:
+    from gsbench.engine.runner import Result
 
 # A Dask resource of which every worker has one, so that jobs which need a whole worker wait with the scheduler.
 WHOLE_WORKER = "gsbench-worker"
@@ -110,7 +113,7 @@ def _begin_command(mirror: str) -> None:
     forget_problems()
 
 
-def _run(order: Order, root: Path, device: str, threads: int) -> bytes:
+def _run(order: Order, root: Path, device: str, threads: int) -> "Result":
     from gsbench.engine.identity import source_digest
     from gsbench.engine.mirror import moved, relocated
     from gsbench.engine.runner import run_job
@@ -124,7 +127,7 @@ def _run(order: Order, root: Path, device: str, threads: int) -> bytes:
         return run_job(job, device)
 
 
-def carry_out(order: Order) -> bytes:
+def carry_out(order: Order) -> "Result":
     """Runs a job within this worker's share of its machine, and gives the text of the result file."""
     worker = get_worker()
     host = get_address_host(worker.address)
@@ -139,5 +142,7 @@ def carry_out(order: Order) -> bytes:
     else:
         rooms, size = {f"cuda:{index}": 1 for index in share.gpus} if order.device == "cuda" else {order.device: 1}, 1
     with _claims.taking(rooms, size) as device:
-        content: bytes = _in_process(_run, order, Path(worker.local_directory, order.mirror).resolve(), device, threads)
+        content: Result = _in_process(
+            _run, order, Path(worker.local_directory, order.mirror).resolve(), device, threads
+        )
     return content

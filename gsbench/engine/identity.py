@@ -14,7 +14,7 @@ from gsbench.core.digest import digest, digest_bytes, sha256
 from gsbench.planning.problems import build_problem
 from gsbench.planning.specs import OptimizerSpec, Task
 
-_DECIDING_FOLDERS = ("core", "data", "engine", "instances", "optimizers", "problems", "replay")
+_DECIDING_FOLDERS = ("core", "data", "engine", "instances", "optimizers", "problems", "replay", "stepping")
 
 
 @cache

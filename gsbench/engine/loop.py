@@ -1,63 +1,186 @@
-"""The one training loop, for every rule, problem and device."""
+"""The one training loop, for every optimizer, problem and device."""
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
+from gsbench.core.fingerprint import fingerprint
 from gsbench.core.problem import Instance
-from gsbench.core.rule import Rule
+from gsbench.core.randomness import forked, random_state, seed_all, seed_of, set_random_state
 from gsbench.engine.checkpoint import Checkpoint
+from gsbench.engine.chunks import Chunk
 from gsbench.engine.recorder import Outcome, Recorder
-from gsbench.engine.training import Training, starting_point
-from gsbench.planning.specs import Task
+from gsbench.engine.stretches import Stretches
+from gsbench.engine.training import Snapshot, Training, build_rules, starting_point
+from gsbench.loading.plugins import user_traceback
+from gsbench.replay import queues
+from gsbench.stepping.assembly import classes_of
+from gsbench.stepping.stepper import Isolation, NeedsIsolation
 
 # Told the share of the budget that is spent, and the seconds that all of it should take.
 Observer = Callable[[float, float], None]
 
 _SECONDS_BETWEEN_REPORTS = 0.2
+_TIMES_TO_REFEREE = 25
 
 
-@torch.no_grad()
-def train(
-    task: Task,
-    instance: Instance,
-    rules: Sequence[Rule],
-    checkpoint: Checkpoint | None = None,
-    observer: Observer | None = None,
-) -> list[list[Outcome]]:
-    """Steps until the budget is spent or every lane has diverged. Outcomes are by seed and setting."""
-    saved = checkpoint.restore(instance.placement.device) if checkpoint else None
-    training = Training.of(task, instance, rules, instance.start() if saved else starting_point(task, instance))
-    recorder = Recorder(task, instance, len(rules))
-    hopeless, began = False, time.monotonic()
-    if saved:
-        training.load_state_dict(saved["training"])
-        recorder.load_state_dict(saved["recorder"])
-    else:
-        hopeless = recorder.add(training.point(), training.costs(), None)
-    evaluation_seconds = time.monotonic() - began
-    # Timing starts after the first step, which may spend seconds on imports.
-    began, reported, resumed_at, resumed_points = math.inf, math.inf, 0.0, 0
+class _Forecast:
+    """Times the loop from its first step on, since that one may spend seconds on imports."""
 
-    def marks_passed() -> int:
-        return int(training.progress * task.evaluations + 1e-9)
+    def __init__(self, observer: Observer) -> None:
+        self._observer, self._began, self._reported, self._first = observer, math.inf, math.inf, 0.0
 
-    while training.progress < 1 and not hopeless:
-        marks = marks_passed()
-        move = training.step()
-        recorder.count(move)
-        if marks_passed() > marks or training.progress >= 1:
-            hopeless = recorder.add(training.point(), training.costs(), move)
-        if checkpoint and checkpoint.due and not hopeless:
-            checkpoint.save({"training": training.state_dict(), "recorder": recorder.state_dict()})
-        if began == math.inf:
-            began = reported = time.monotonic()
-            resumed_at, resumed_points = training.progress, recorder.points
-        elif observer and (now := time.monotonic()) - reported > _SECONDS_BETWEEN_REPORTS:
-            stepping = max(0, now - began - evaluation_seconds * (recorder.points - resumed_points))
-            expected = stepping / max(training.progress - resumed_at, 1e-12) + evaluation_seconds * task.evaluations
-            observer(min(training.progress, 1), expected)
-            reported = now
-    return recorder.outcomes()
+    def tell(self, progress: float) -> None:
+        now = time.monotonic()
+        if self._began == math.inf:
+            self._began, self._reported, self._first = now, now, progress
+        elif now - self._reported > _SECONDS_BETWEEN_REPORTS:
+            self._observer(min(progress, 1), (now - self._began) / max(progress - self._first, 1e-12))
+            self._reported = now
+
+
+class Loop:
+    """Steps a chunk until its budget is spent or no lane is left."""
+
+    def __init__(
+        self,
+        chunk: Chunk,
+        instance: Instance,
+        checkpoint: Checkpoint | None = None,
+        observer: Observer | None = None,
+        isolation: Isolation = Isolation.SEEDS_TOGETHER,
+    ) -> None:
+        self._chunk, self._instance, self._checkpoint, self._isolation = chunk, instance, checkpoint, isolation
+        self._device, self._forecast = instance.placement.device, observer and _Forecast(observer)
+        most_waiting = -(-chunk.task.evaluations // _TIMES_TO_REFEREE) if chunk.referee else None
+        self.recorder = Recorder(chunk.task, instance, len(chunk.settings), most_waiting)
+        # Networks have a queue for each lane.
+        self._queue = queues.Queue() if instance.keeps_state else queues.open_queue(instance.placement)
+        self.steps = self._marks = 0
+
+    def _begin(self) -> None:
+        task, instance, recorder = self._chunk.task, self._instance, self.recorder
+        saved = self._checkpoint.restore(self._device) if self._checkpoint else None
+        if saved:
+            recorder.load_state_dict(saved["recorder"])
+            self._isolation, self._marks = Isolation(saved["isolation"]), saved["marks"]
+        rules = build_rules([self._chunk.settings[k] for k in recorder.running])
+        seed_all(seed_of(instance.seeds[0], rules[0].replica), self._device)
+        w = instance.start(len(rules)) if saved else starting_point(task, instance, len(rules))
+        self._training = training = Training.of(task, instance, rules, w, self._isolation)
+        replays = self._queue.captures and training.stepper.replayable
+        self._stretches = (
+            Stretches(training, self._queue, [*rules[:1], self._chunk.task.problem.component.load()])
+            if replays
+            else None
+        )
+        if saved:
+            training.load_state_dict(saved["training"])
+            set_random_state(saved["random"], self._device)
+            if self._stretches and saved["stretches"]:
+                self._stretches.load_state_dict(saved["stretches"])
+        else:
+            recorder.add(training.snapshot(), training.costs())
+        self._classes = classes_of(rules[0])
+        self._shared = self._shared_state()
+
+    def _shared_state(self) -> Any:
+        """What lanes would have in common if an optimizer used it: the random generators, and its class's variables."""
+        return (
+            self._chunk.runs > 1
+            and self._chunk.has_plugins
+            and (random_state(self._device), fingerprint(*self._classes))
+        )
+
+    def _require_lanes_apart(self) -> None:
+        if self._shared != self._shared_state():
+            raise NeedsIsolation(Isolation.ALONE)
+
+    def _save(self, checkpoint: Checkpoint) -> None:
+        self._require_lanes_apart()
+        parts: dict[str, Any] = {"training": self._training, "recorder": self.recorder, "stretches": self._stretches}
+        state = {name: part and part.state_dict() for name, part in parts.items()}
+        checkpoint.save(
+            state | {"random": random_state(self._device), "isolation": int(self._isolation), "marks": self._marks}
+        )
+
+    def _marks_passed(self) -> int:
+        progress, evaluations = self._training.progress, self._chunk.task.evaluations
+        return evaluations + 1 if progress >= 1 else int(progress * evaluations + 1e-9)
+
+    def _is_due(self) -> bool:
+        return self._marks_passed() > self._marks
+
+    def _step(self) -> Callable[[], Snapshot]:
+        if self._stretches:
+            return self._stretches.advance(self._is_due)
+        self._training.step()
+        return self._training.snapshot
+
+    @property
+    def _is_spent(self) -> bool:
+        return self._marks > self._chunk.task.evaluations
+
+    def _fill_buffer(self) -> None:
+        training, recorder, failed = self._training, self.recorder, False
+        while not (recorder.is_full or self._is_spent or failed):
+            if self.steps and self._checkpoint and self._checkpoint.due:
+                self._save(self._checkpoint)
+            snapshot, first = self._step(), not self.steps
+            self.steps = training.oracle.steps
+            if first:
+                self._require_lanes_apart()
+            if self._is_due():
+                self._marks = self._marks_passed()
+                recorder.add(snapshot(), training.costs())
+                for lane, error in training.stepper.failures().items():
+                    recorder.fail(lane, user_traceback(error))
+                    failed = True
+            if self._forecast:
+                self._forecast.tell(training.progress)
+        self._require_lanes_apart()
+
+    def _drop_lanes(self) -> None:
+        recorder, referee = self.recorder, self._chunk.referee
+        hopeless = recorder.hopeless()
+        going = list(referee.keep(recorder.standing(self._chunk.settings)) if referee else range(len(hopeless)))
+        # Where lanes share their operations, a diverged one costs less than rearranging the rest.
+        if self._instance.keeps_state or not self._training.stepper.replayable or hopeless[going].all():
+            going = [place for place in going if not hopeless[place]]
+        if len(going) < len(hopeless):
+            recorder.running = [recorder.running[place] for place in going]
+            if going:
+                self._training.keep(going)
+            if self._stretches:
+                self._stretches.start_over()
+
+    @torch.no_grad()
+    def turns(self) -> Iterator[None]:
+        """Does the work, and pauses whenever it would wait for the device. It leaves the random generators changed."""
+        with self._queue.issuing():
+            self._begin()
+        while self.recorder.running and not self._is_spent:
+            with self._queue.issuing():
+                self._fill_buffer()
+                self.recorder.evaluate()
+            if self._queue.captures:
+                own = random_state(self._device)
+                yield
+                set_random_state(own, self._device)
+            with self._queue.issuing():
+                self.recorder.collect()
+                if not self._is_spent:
+                    self._drop_lanes()
+        self._instance.keep([])
+
+
+def train(chunk: Chunk, instance: Instance) -> list[list[Outcome]]:
+    """A chunk's outcomes by seed and setting."""
+    loop = Loop(chunk, instance)
+    with forked(instance.placement.device):
+        for _ in loop.turns():
+            pass
+    return loop.recorder.outcomes()

@@ -58,10 +58,10 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
         import ctypes
 
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, mmap_max = -1, -4
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 2**30)
-        mallopt(mmap_threshold, 2**25)
+        mallopt(mmap_max, 0)
 
 
 def provenance(device: str) -> dict[str, Any]:

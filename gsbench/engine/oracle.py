@@ -1,15 +1,18 @@
 """The engine's oracle: draws batches, evaluates them and counts what they cost."""
 
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, cast
 
+import torch
 from torch import Tensor
 
 from gsbench.core.oracle import MAIN, Batch, BatchSize
 from gsbench.core.problem import Instance
 from gsbench.core.streams import Stream
-from gsbench.core.vector import Vector
+from gsbench.core.vector import Lane, Lanes, Vector
 
-_COUNTERS = ("steps", "samples", "main_samples", "gradients")
+COUNTERS = ("steps", "samples", "main_samples", "gradients")
 
 
 class CountingOracle:
@@ -18,49 +21,85 @@ class CountingOracle:
     def __init__(self, instance: Instance, shuffle: bool = False, prefix: str = "") -> None:
         self._instance, self._shuffle, self._prefix = instance, shuffle, prefix
         self._streams: dict[str, Stream] = {}
-        self._advanced_at = -1
+        self._has_advanced = False
         self.steps = self.samples = self.main_samples = self.gradients = 0
+        self.unused: Sequence[tuple[Lane, int]] = ()
+        self.periods: set[int] = set()
+        """What the rule has asked of `every`."""
 
-    def _stream(self, name: str) -> Stream:
+    def stream(self, name: str) -> Stream:
         if name not in self._streams:
-            instance = self._instance
-            self._streams[name] = Stream(
-                instance.seeds, f"{self._prefix}/{name}", lambda rngs: instance.draws(rngs, self._shuffle)
-            )
+            make_block = partial(self._instance.draws, shuffle=self._shuffle)
+            self._streams[name] = Stream(self._instance.seeds, f"{self._prefix}/{name}", make_block)
         return self._streams[name]
+
+    @property
+    def positions(self) -> dict[str, int]:
+        return {name: stream.position for name, stream in self._streams.items()}
+
+    def _take(self, stream: str, count: int) -> Tensor:
+        return self.stream(stream).take(count)
+
+    def every(self, period: int) -> bool:
+        self.periods.add(period)
+        return self.steps % period == 0
 
     def draw(self, size: BatchSize, stream: str = MAIN) -> Batch:
         count = self._instance.size if size == "full" else size
-        draws = None if size == "full" else self._stream(stream).take(count)
+        draws = None if size == "full" else self._take(stream, count)
         content = self._instance.batch(draws, f"{self._prefix}/{stream}/{self.samples}")
         self.samples += count
         if stream == MAIN:
             self.main_samples += count
         return Batch(count, stream, content)
 
+    def finish_step(self) -> None:
+        self.steps += 1
+        self._has_advanced = False
+
     def _charge(self, batch: Batch) -> bool:
-        """Counts an evaluation, and says whether it is the step's first on a main batch."""
+        """Counts an evaluation, and says whether it advances running statistics."""
         self.gradients += batch.size
-        if batch.stream != MAIN or self._advanced_at == self.steps:
+        if batch.stream != MAIN or (self._has_advanced and not batch.always_advances):
             return False
-        self._advanced_at = self.steps
+        self._has_advanced = True
         return True
 
-    def gradient(self, w: Vector, batch: Batch) -> Vector:
-        gradient = self._instance.gradient(self._instance.flatten(w), batch.content, self._charge(batch))
-        return gradient if w.lanes else self._instance.unflatten(gradient)
+    def _noted(self, gradient: Lanes, batch: Batch) -> Lanes:
+        if batch.stream == MAIN and (gradient.irregular or self.unused):
+            lanes = gradient.irregular.items()
+            self.unused = [(lane, index) for lane, own in lanes for index, part in own.items() if part is None]
+        return gradient
 
-    def loss_and_gradient(self, w: Vector, batch: Batch) -> tuple[Tensor, Vector]:
-        instance = self._instance
-        loss, gradient = instance.loss_and_gradient(instance.flatten(w), batch.content, self._charge(batch))
-        return (loss, gradient) if w.lanes else (loss.reshape(()), instance.unflatten(gradient))
+    def gradient(self, w: Vector, batch: Batch) -> Lanes:
+        return self._noted(self._instance.gradient(cast(Lanes, w), batch.content, self._charge(batch)), batch)
+
+    def loss_and_gradient(self, w: Vector, batch: Batch) -> tuple[Tensor, Lanes]:
+        if w.parts[0].requires_grad:
+            return self._with_graph(cast(Lanes, w), batch)
+        loss, gradient = self._instance.loss_and_gradient(cast(Lanes, w), batch.content, self._charge(batch))
+        return loss, self._noted(gradient, batch)
+
+    def _with_graph(self, w: Lanes, batch: Batch) -> tuple[Tensor, Lanes]:
+        """Each later backward pass through the result, such as a Hessian-vector product, costs a gradient."""
+
+        def charge(_: Tensor) -> None:
+            self.gradients += batch.size
+
+        loss = self._instance.loss(w, batch.content, self._charge(batch))
+        (gradient,) = torch.autograd.grad(loss.sum(), w.values, create_graph=True)
+        w.values.register_hook(charge)
+        return loss, Lanes(gradient.clone(), w.layout)
 
     def state_dict(self) -> dict[str, Any]:
-        positions = {name: stream.position for name, stream in self._streams.items()}
-        return {name: getattr(self, name) for name in _COUNTERS} | {"positions": positions}
+        return {name: getattr(self, name) for name in COUNTERS} | {
+            "positions": self.positions,
+            "periods": sorted(self.periods),
+        }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        for name in _COUNTERS:
+        for name in COUNTERS:
             setattr(self, name, saved[name])
         for name, position in saved["positions"].items():
-            self._stream(name).position = position
+            self.stream(name).position = position
+        self.periods = set(saved["periods"])

@@ -1,5 +1,6 @@
 """Collects curves. Points wait in a buffer and are evaluated together, off the cost counters."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,11 +8,12 @@ import torch
 from torch import Tensor
 
 from gsbench.core.problem import Instance
-from gsbench.core.rule import Move
-from gsbench.core.vector import Vector
-from gsbench.planning.specs import Task
+from gsbench.core.vector import Lane, Lanes
+from gsbench.engine.referee import Standing
+from gsbench.engine.training import Snapshot
+from gsbench.planning.specs import OptimizerSpec, Task
 
-_BUFFERED_VALUES = 2**20
+_BUFFERED_VALUES = {"cpu": 2**20, "cuda": 2**25}
 _DIVERGENCE_FACTOR = 1e6
 
 
@@ -19,98 +21,114 @@ class Outcome(NamedTuple):
     curve: dict[str, np.ndarray]
     diverged: bool
     clipped_share: float | None
+    error: str | None = None
 
 
 class Recorder:
-    """Columns are `[seeds, settings, points]`."""
+    """Columns are `[seeds, settings, points]`, and hold the settings that have left too."""
 
-    def __init__(self, task: Task, instance: Instance, settings: int) -> None:
+    def __init__(self, task: Task, instance: Instance, settings: int, most_waiting: int | None = None) -> None:
         self._task, self._instance = task, instance
-        self._shape = (len(instance.seeds), settings, 1)
-        lane_values = self._shape[0] * settings * instance.dim
-        # A network's buffers belong to the present step, so its points cannot wait.
-        self._capacity = max(1, _BUFFERED_VALUES // lane_values) if instance.lanes else 1
-        self._waiting: list[Vector] = []
+        self._shape = (len(instance.seeds), settings, task.evaluations + 2)
+        room = _BUFFERED_VALUES[task.device] // (self._shape[0] * settings * instance.dim)
+        # A lane's buffers belong to the present step, so its points cannot wait.
+        self._capacity = 1 if instance.keeps_state else max(1, min(room, most_waiting or room))
+        self.running = list(range(settings))
+        self._waiting: list[Snapshot] = []
+        self._evaluated: dict[str, Tensor] = {}
         self._costs: list[dict[str, float]] = []
-        self._columns: dict[str, list[Tensor]] = {}
-        self._clipped: Tensor | None = None
-        self._limit: Tensor | None = None
-        self._diverged: Tensor | None = None
-
-    def count(self, move: Move) -> None:
-        if move.clipped is not None:
-            self._clipped = move.clipped.long() if self._clipped is None else self._clipped + move.clipped
-
-    def add(self, point: Vector, costs: dict[str, float], move: Move | None) -> bool:
-        """Returns whether every lane is known to have diverged."""
-        self._waiting.append(point)
-        self._costs.append(costs)
-        if move is not None:
-            seen = {"step_length": move.direction.norm() * move.scale, "norm": move.norm, "clipped": self._clipped}
-            for name, value in seen.items():
-                if value is not None:
-                    self._columns.setdefault(name, []).append(value.expand(self._shape))
-        return len(self._waiting) >= self._capacity and self._evaluate()
-
-    def _evaluate(self) -> bool:
-        values = self._instance.evaluate(self._waiting, self._task.metrics)
-        objective = values["objective"]
-        if self._limit is None:
-            size = objective[..., :1].abs().double()
-            self._limit = torch.where(size > 0, size, 1) * _DIVERGENCE_FACTOR
-            if self._task.diverged_above is not None:
-                self._limit.fill_(self._task.diverged_above)
-        # A sum is finite only if every weight is.
-        sums = [sum(part.sum(-1 if w.lanes else None) for part in w.parts) for w in self._waiting]
-        finite = torch.stack(sums, -1).isfinite() & objective.isfinite()  # type: ignore[arg-type]
-        values["diverged"] = ~(finite & (objective <= self._limit))
-        for name, column in values.items():
-            self._columns.setdefault(name, []).append(column)
-        self._waiting = []
-        now = values["diverged"].any(-1)
-        self._diverged = now if self._diverged is None else self._diverged | now
-        return bool(self._diverged.all())
-
-    def outcomes(self) -> list[list[Outcome]]:
-        """By seed and setting. A diverged lane's curve ends at the first point that showed it."""
-        if self._waiting:
-            self._evaluate()
-        costs = {name: np.array([point[name] for point in self._costs]) for name in self._costs[0]}
-        columns = {name: torch.cat(blocks, -1).cpu().numpy() for name, blocks in self._columns.items()}
-        diverged, counts = columns.pop("diverged"), columns.pop("clipped", None)
-        if "step_length" in columns:
-            columns["step_length"] = np.abs(columns["step_length"])
-        if counts is not None:
-            steps = np.diff(costs["step"])[-counts.shape[-1] :]
-            columns["clipped"] = (np.diff(counts, prepend=0) / steps).astype(np.float32)
-        points = diverged.shape[-1]
-        for name, column in columns.items():  # What describes a step has no value at the start.
-            gap = np.full((*column.shape[:2], points - column.shape[-1]), np.nan, column.dtype)
-            columns[name] = np.concatenate([gap, column], -1)
-        columns = {name: columns[name] for name in (*self._task.metrics, *sorted(columns))}
-        lost = np.asarray(diverged.any(-1))
-        ends = np.where(lost, diverged.argmax(-1) + 1, points)
-
-        def outcome(lane: tuple[int, int]) -> Outcome:
-            end = ends[lane]
-            curve = {name: cost[:end] for name, cost in costs.items()}
-            curve |= {name: column[lane][:end] for name, column in columns.items()}
-            share = None
-            if counts is not None and end > points - counts.shape[-1]:
-                share = float(counts[lane][end - points - 1] / costs["step"][end - 1])
-            return Outcome(curve, bool(lost[lane]), share)
-
-        return [[outcome((seed, setting)) for setting in range(self._shape[1])] for seed in range(self._shape[0])]
+        self._columns: dict[str, np.ndarray] = {}
+        self._lengths = [0] * settings
+        self._errors: dict[Lane, tuple[int, str]] = {}
 
     @property
     def points(self) -> int:
         return len(self._costs)
 
+    @property
+    def is_full(self) -> bool:
+        return len(self._waiting) >= self._capacity
+
+    def add(self, snapshot: Snapshot, costs: dict[str, float]) -> None:
+        self._waiting.append(snapshot)
+        self._costs.append(costs)
+
+    def fail(self, lane: Lane, error: str) -> None:
+        """The lane stopped on its way to the point that was added last."""
+        self._errors[lane[0], self.running[lane[1]]] = (self.points - 1, error)
+
+    def evaluate(self) -> None:
+        """Issues the work on the waiting points. `collect` waits for it."""
+        points = [snapshot["point"] for snapshot in self._waiting]
+        lanes = [Lanes(point, self._instance.layout) for point in points]
+        self._evaluated = self._instance.evaluate(lanes, self._task.metrics)
+        # A sum is finite only if every weight is.
+        self._evaluated["sum"] = (torch.stack(points, 2) if len(points) > 1 else points[0].unsqueeze(2)).sum(-1)
+        shape = (*points[0].shape[:2], 1)
+        for name in self._waiting[-1].keys() - {"point"}:
+            # The start has no step behind it, so these may be fewer than the points.
+            steps = [snapshot[name].expand(shape) for snapshot in self._waiting if name in snapshot]
+            self._evaluated[name] = torch.cat(steps, -1)
+
+    def collect(self) -> None:
+        for name, block in self._evaluated.items():
+            values = block.cpu().numpy()
+            if name not in self._columns:
+                self._columns[name] = np.full(self._shape, np.nan, values.dtype if values.dtype.kind == "f" else float)
+            self._columns[name][:, self.running, self.points - values.shape[-1] : self.points] = values
+        for setting in self.running:
+            self._lengths[setting] = self.points
+        self._waiting, self._evaluated = [], {}
+
+    def _diverged(self, settings: Sequence[int] | slice) -> np.ndarray:
+        """Whether each lane had diverged by each point."""
+        objective, sums = (self._columns[name][:, settings, : self.points] for name in ("objective", "sum"))
+        size = np.abs(objective[..., :1]).astype(float)
+        limit = self._task.diverged_above
+        limits = np.where(size > 0, size, 1) * _DIVERGENCE_FACTOR if limit is None else limit
+        return np.logical_or.accumulate(~(np.isfinite(sums) & np.isfinite(objective) & (objective <= limits)), -1)
+
+    def hopeless(self) -> np.ndarray:
+        """For each running setting, whether all its seeds have diverged."""
+        return np.asarray(self._diverged(self.running)[..., -1].all(0))
+
+    def _cost_columns(self) -> dict[str, np.ndarray]:
+        return {name: np.array([point[name] for point in self._costs]) for name in self._costs[0]}
+
+    def standing(self, settings: Sequence[OptimizerSpec]) -> Standing:
+        values = {name: self._columns[name][:, self.running, : self.points] for name in self._task.metrics}
+        return Standing([settings[k] for k in self.running], self._cost_columns(), values, self._diverged(self.running))
+
+    def outcomes(self) -> list[list[Outcome]]:
+        """By seed and setting. A diverged lane's curve ends at the first point that showed it."""
+        costs = self._cost_columns()
+        columns = {name: column[..., : self.points] for name, column in self._columns.items() if name != "sum"}
+        if "step_length" in columns:
+            columns["step_length"] = np.abs(columns["step_length"])
+        if (counts := columns.get("clipped")) is not None:
+            shares = np.diff(np.nan_to_num(counts), prepend=0) / np.diff(costs["step"], prepend=-1)
+            columns["clipped"] = np.where(np.isnan(counts), np.nan, shares).astype(np.float32)
+        columns = {name: columns[name] for name in (*self._task.metrics, *sorted(columns))}
+        sound = np.minimum((~self._diverged(slice(None))).sum(-1), self._lengths).tolist()
+
+        def outcome(seed: int, setting: int) -> Outcome:
+            lost = sound[seed][setting] < self._lengths[setting]
+            end = sound[seed][setting] + lost
+            curve = dict(costs) if end == self.points else {name: cost[:end] for name, cost in costs.items()}
+            for name, column in columns.items():
+                curve[name] = column[seed, setting, :end]
+            share = None
+            if counts is not None and (count := counts.item(seed, setting, end - 1)) >= 0:
+                share = count / costs["step"].item(end - 1)
+            failed_at, error = self._errors.get((seed, setting), (end, None))
+            return Outcome(curve, lost, share, error if failed_at < end else None)
+
+        return [[outcome(seed, setting) for setting in range(self._shape[1])] for seed in range(self._shape[0])]
+
     def state_dict(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, f"_{name}") for name in ("waiting", "costs", "columns", "clipped", "limit", "diverged")
-        }
+        plain = {name: getattr(self, name) for name in ("running", "_waiting", "_costs", "_lengths", "_errors")}
+        return plain | {"columns": {name: torch.from_numpy(column) for name, column in self._columns.items()}}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        for name, value in saved.items():
-            setattr(self, f"_{name}", value)
+        vars(self).update({name: value for name, value in saved.items() if name != "columns"})
+        self._columns = {name: column.cpu().numpy() for name, column in saved["columns"].items()}

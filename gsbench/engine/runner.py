@@ -1,27 +1,39 @@
-"""Runs one chunk to the text of its result file. This is what a worker does."""
+"""Runs chunks to the text of their result files. This is what a worker does."""
 
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from gsbench.core.errors import ExecutionError
 from gsbench.core.problem import Instance
+from gsbench.core.randomness import forked
 from gsbench.engine.checkpoint import Checkpoint
 from gsbench.engine.chunks import Chunk
-from gsbench.engine.loop import Observer, train
+from gsbench.engine.loop import Loop, Observer
 from gsbench.engine.machine import configured, provenance
 from gsbench.engine.recorder import Outcome
-from gsbench.engine.training import build_rules
 from gsbench.loading.plugins import user_traceback
 from gsbench.loading.usage import Plugins
 from gsbench.planning.problems import build_problem, placement_for
 from gsbench.results.record import Run, encode
+from gsbench.stepping.stepper import Isolation, NeedsIsolation
+
+# A result file's text, or else the smaller chunks to run in the job's place.
+Result = bytes | list[Chunk]
+Outcomes = list[list[Outcome]]
 
 _NO_CURVE = {name: np.zeros(0) for name in ("step", "samples", "gradients", "objective")}
-# Lanes keep no state in their instance, so the next chunk on the same seeds can use it again.
+_OUT_OF_MEMORY = "Out of memory on a single run. Choose a smaller batch or problem, or a larger device."
+# Up to this step, finding each failing run by halving costs little.
+_EARLY = 10
+_CHUNKS_AT_ONCE = 8
+# Chunks that follow each other on the same seeds share their data.
 _last_instance: dict[Any, tuple[object, Instance]] = {}
 
 
@@ -47,14 +59,19 @@ class Job:
             checkpoint.path.unlink(missing_ok=True)
 
 
+class _Failure(NamedTuple):
+    message: str
+    step: int
+
+
 def _instance(chunk: Chunk, device: str) -> Instance:
     task = chunk.task
     problem, placement = build_problem(task.problem), placement_for(device, task.dtype, task.precision)
-    key = (tuple(chunk.seeds), placement)
+    key = (tuple(chunk.seeds), replace(placement, replay=task.replay and not task.timed))
     if key not in _last_instance or _last_instance[key][0] is not problem:
         _last_instance.clear()
-        instance = problem.instance(chunk.seeds, placement)
-        if not instance.lanes:
+        instance = problem.instance(*key)
+        if instance.keeps_state:
             return instance
         _last_instance[key] = (problem, instance)
     return _last_instance[key][1]
@@ -62,44 +79,113 @@ def _instance(chunk: Chunk, device: str) -> Instance:
 
 def _explain(error: BaseException) -> str:
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-        return "Out of memory on a single run. Choose a smaller batch or problem, or a larger device."
+        return _OUT_OF_MEMORY
     if "Expected more than 1 value per channel" in str(error):
         return "BatchNorm needs at least 2 samples in every batch. Raise the batch size."
     return user_traceback(error)
 
 
-def _runs(job: Job, device: str, observer: Observer | None) -> list[Run]:
-    chunk, task, error = job.chunk, job.chunk.task, None
-    try:
-        outcomes = train(task, _instance(chunk, device), build_rules(chunk.settings), job.checkpoint, observer)
-    except ExecutionError:
-        raise
-    except (Exception, SystemExit) as failure:
-        error, outcomes = _explain(failure), [[Outcome(_NO_CURVE, False, None)]]
-    if error and chunk.runs > 1:
-        # Halves need less memory, and in the end a failure is left with only the runs that cause it.
-        _last_instance.clear()
-        halves = (replace(job, chunk=half, checkpoints=None) for half in chunk.halves())
-        return [run for half in halves for run in _runs(half, device, None)]
+def _attempt(job: Job, device: str, observer: Observer | None) -> Generator[None, None, Outcomes | _Failure | None]:
+    """None means that the runs have to go one at a time."""
+    isolation = Isolation.SEEDS_TOGETHER
+    while True:
+        loop = None
+        try:
+            loop = Loop(job.chunk, _instance(job.chunk, device), job.checkpoint, observer, isolation)
+            yield from loop.turns()
+            return loop.recorder.outcomes()
+        except NeedsIsolation as need:
+            if need.level >= Isolation.ALONE and job.chunk.runs > 1:
+                return None
+            isolation = need.level
+            job.discard_checkpoint()
+        except ExecutionError:
+            raise
+        except (Exception, SystemExit) as error:
+            return _Failure(_explain(error), loop.steps if loop else 0)
+
+
+def _is_common(failure: _Failure, job: Job, device: str) -> Generator[None, None, bool]:
+    """Whether the first and the last run meet the same error at the same step alone, as they then all would."""
+    chunk = job.chunk
+    if failure.step <= _EARLY or failure.message == _OUT_OF_MEMORY:
+        return False
+    for corner in (chunk.part([0], [0]), chunk.part([-1], [-1])):
+        if (yield from _attempt(Job(replace(corner, referee=None)), device, None)) != failure:
+            return False
+    return True
+
+
+def _runs(job: Job, device: str, outcomes: Outcomes) -> Iterator[Run]:
+    chunk, task = job.chunk, job.chunk.task
     shared: dict[str, Any] = {
         "problem": task.problem.record,
         "conditions": task.conditions,
         "target": chunk.target,
         "optimum": task.shape.optimum,
-        "error": error,
         "provenance": provenance(device) | {"git_commit": job.git_commit},
     }
-    runs = []
+    if used := job.plugins.inputs():
+        shared["plugins"] = used
     for index, setting in enumerate(chunk.settings):
         own: dict[str, Any] = shared | {"optimizer": setting.record, "label": setting.label}
         for seed, id_, row in zip(chunk.seeds, chunk.ids[index], outcomes, strict=True):
-            curve, diverged, share = row[index]
-            status = "failed" if error else "diverged" if diverged else "ok"
-            runs.append(Run(seed=seed, status=status, curve=curve, id=id_, clipped_share=share, **own))
-    return runs
+            curve, diverged, share, error = row[index]
+            if error:
+                yield Run(seed=seed, status="failed", curve=_NO_CURVE, id=id_, error=error, **own)
+            else:
+                status = "diverged" if diverged else "ok"
+                yield Run(seed=seed, status=status, curve=curve, id=id_, clipped_share=share, **own)
 
 
-def run_job(job: Job, device: str, observer: Observer | None = None) -> bytes:
-    with configured(device, job.chunk.threads, job.chunk.task.precision), job.plugins.running():
-        runs, used = _runs(job, device, observer), job.plugins.inputs()
-    return encode(replace(run, plugins=used) if used else run for run in runs)
+def _turns(job: Job, device: str, observer: Observer | None) -> Generator[None, None, Result]:
+    chunk = job.chunk
+    outcomes = yield from _attempt(job, device, observer)
+    if outcomes is None:
+        return chunk.singles()
+    if isinstance(outcomes, _Failure):
+        _last_instance.clear()
+        if chunk.runs > 1 and not (yield from _is_common(outcomes, job, device)):
+            # Halves need less memory, and in the end a failure is left with only the runs that cause it.
+            return chunk.halves()
+        outcomes = [[Outcome(_NO_CURVE, False, None, outcomes.message)] * len(chunk.settings)] * len(chunk.seeds)
+    return encode(_runs(job, device, outcomes))
+
+
+def _side_by_side(
+    jobs: Sequence[Job], device: str, observer: Callable[[Job, float, float], None] | None
+) -> Iterator[tuple[Job, Result]]:
+    """While the device works on one job, Python issues the work of the next."""
+    first = jobs[0]
+    turns = deque((job, _turns(job, device, observer and partial(observer, job))) for job in jobs)
+    while turns:
+        result: Result | None = None
+        with (
+            configured(device, first.chunk.threads, first.chunk.task.precision),
+            first.plugins.running(),
+            forked(device),
+        ):
+            while result is None:
+                try:
+                    next(turns[0][1])
+                    turns.rotate(-1)
+                except StopIteration as stop:
+                    result = stop.value
+        yield turns.popleft()[0], result
+
+
+def run_jobs(
+    jobs: Sequence[Job], device: str, observer: Callable[[Job, float, float], None] | None = None
+) -> Iterator[tuple[Job, Result]]:
+    """Each job with its result, as it finishes. `observer` hears a job's share done and its expected seconds."""
+    waiting = deque(jobs)
+    while waiting:
+        group = [waiting.popleft()]
+        while waiting and len(group) < _CHUNKS_AT_ONCE and group[0].chunk.may_run_beside(waiting[0].chunk):
+            group.append(waiting.popleft())
+        yield from _side_by_side(group, device, observer)
+
+
+def run_job(job: Job, device: str) -> Result:
+    ((_, result),) = run_jobs([job], device)
+    return result

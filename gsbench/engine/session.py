@@ -4,7 +4,7 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -16,7 +16,8 @@ from gsbench.engine.chunks import Chunk, cut
 from gsbench.engine.identity import family, run_ids, seed_keys
 from gsbench.engine.machine import choose_devices
 from gsbench.engine.options import Options, Progress
-from gsbench.engine.runner import Job
+from gsbench.engine.referee import Referee
+from gsbench.engine.runner import Job, Result
 from gsbench.engine.workers import run_locally
 from gsbench.loading.registry import Component
 from gsbench.planning.plan import Plan, require_batches_fit
@@ -49,6 +50,7 @@ class Request:
     study: int = 0
     held: dict[str, Any] | None = None
     criterion: str = ""
+    referee: Referee | None = None
 
     @cached_property
     def families(self) -> list[str]:
@@ -63,6 +65,8 @@ class Request:
     def ids(self) -> list[list[str]]:
         """By setting and seed."""
         keys = seed_keys(self.task, self.seeds)
+        if self.referee:
+            keys = [f"{key} {self.referee.key}" for key in keys]
         return [run_ids(name, setting, keys) for name, setting in zip(self.families, self.settings, strict=True)]
 
     def chunks(self) -> list[Chunk]:
@@ -73,7 +77,7 @@ class Request:
         chunks: list[Chunk] = []
         for name, places in by_family.items():
             settings, ids = ([self.settings[i] for i in places.values()], [self.ids[i] for i in places.values()])
-            chunks += cut(Chunk(self.task, name, settings, self.seeds, ids, self.target))
+            chunks += cut(Chunk(self.task, name, settings, self.seeds, ids, self.target, self.referee))
         return chunks
 
 
@@ -132,6 +136,19 @@ class Session:
         return found
 
     def _finished(self, jobs: Sequence[Job]) -> Generator[tuple[Job, bytes], None, None]:
+        """A job that cannot run as it is comes back in parts, which run in a further round."""
+        while jobs:
+            parts: list[Job] = []
+            with closing(self._results(jobs)) as results:
+                for job, result in results:
+                    if isinstance(result, bytes):
+                        yield job, result
+                    else:
+                        job.discard_checkpoint()
+                        parts += [replace(job, chunk=chunk) for chunk in result]
+            jobs = parts
+
+    def _results(self, jobs: Sequence[Job]) -> Generator[tuple[Job, Result], None, None]:
         if self.options.scheduler is None:
             yield from run_locally(jobs, self.devices, self.options.jobs, self.progress.working)
             return

@@ -1,17 +1,25 @@
-"""Some lanes in training: their weights, rule, oracle and costs."""
+"""Some lanes in training: their weights, optimizer, oracle and costs."""
 
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from gsbench.core.problem import Instance
-from gsbench.core.rule import Move, Rule, State, on_lanes
-from gsbench.core.vector import Vector
+from gsbench.core.rule import Move, Rule
+from gsbench.core.vector import Lanes, Scalar
 from gsbench.engine.oracle import CountingOracle
 from gsbench.planning.specs import OptimizerSpec, Task
 from gsbench.results.record import cost_column
+from gsbench.stepping.assembly import stepper_for
+from gsbench.stepping.stepper import Isolation, kept
+
+# The point to evaluate, as "point", and what describes the last step. Each is `[seeds, settings, ...]`.
+Snapshot = dict[str, Tensor]
+
+_STEPS_BEFORE_SPENDING = 1000
 
 
 def build_rules(settings: Sequence[OptimizerSpec]) -> list[Rule]:
@@ -20,32 +28,38 @@ def build_rules(settings: Sequence[OptimizerSpec]) -> list[Rule]:
 
 
 class Training:
+    """`w` has a lane for each seed and rule. Call the methods under `torch.no_grad()`."""
+
     def __init__(
         self,
         instance: Instance,
         rules: Sequence[Rule],
-        start: Vector,
+        w: Lanes,
         budget: tuple[str, float],
         shuffle: bool = False,
         timed: bool = False,
         streams: str = "",
+        isolation: Isolation = Isolation.SEEDS_TOGETHER,
     ) -> None:
-        self.instance = instance
-        self.w = start.map(lambda part: part.repeat(1, len(rules), 1)) if start.lanes else start
-        if not rules[0].lanes:
-            # Optimizers such as L-BFGS cannot take the channels-last layout.
-            self.w = instance.unflatten(self.w).map(torch.Tensor.contiguous)
-        self.rule = on_lanes(rules, self.w.parts[0])
-        self.oracle = CountingOracle(instance, shuffle, f"{streams}{self.rule.replica}")
-        self.state: State = {}
+        self.instance, self.w, self.schedule = instance, w, rules[0].schedule
+        self.stepper = stepper_for(rules, w, isolation)
+        self.oracle = CountingOracle(instance, shuffle, f"{streams}{rules[0].replica}")
         self._unit, self._budget, self._timed = cost_column(budget[0]), budget[1], timed
         self._seconds = 0.0
-        self.progress = 0.0
-        """The share of the budget that is spent."""
+        self._move: Move | None = None
+        self._clipped: Tensor | None = None
 
     @classmethod
-    def of(cls, task: Task, instance: Instance, rules: Sequence[Rule], start: Vector) -> "Training":
-        return cls(instance, rules, start, (task.unit, task.budget), task.sampling == "shuffle", task.timed)
+    def of(
+        cls,
+        task: Task,
+        instance: Instance,
+        rules: Sequence[Rule],
+        w: Lanes,
+        isolation: Isolation = Isolation.SEEDS_TOGETHER,
+    ) -> "Training":
+        budget, shuffle = (task.unit, task.budget), task.sampling == "shuffle"
+        return cls(instance, rules, w, budget, shuffle, task.timed, isolation=isolation)
 
     def costs(self) -> dict[str, float]:
         oracle = self.oracle
@@ -57,54 +71,82 @@ class Training:
         }
         return costs | {"seconds": self._seconds} if self._timed else costs
 
+    @property
+    def progress(self) -> float:
+        """The share of the budget that is spent."""
+        return self.costs()[self._unit] / self._budget
+
+    @property
+    def factor(self) -> float:
+        """The schedule's factor on the next step."""
+        return self.schedule.factor(self.oracle.steps, self.progress) if self.schedule else 1.0
+
     def _clock(self) -> float:
-        if self.w.parts[0].is_cuda:
-            torch.cuda.synchronize(self.w.parts[0].device)
+        if self.w.values.is_cuda:
+            torch.cuda.synchronize(self.w.values.device)
         return time.perf_counter()
 
-    def step(self) -> Move:
-        """Call this under `torch.no_grad()`."""
-        schedule, before = self.rule.schedule, self.progress
-        factor = schedule.factor(self.oracle.steps, before) if schedule else 1.0
+    def move(self, oracle: CountingOracle, factor: Scalar) -> None:
+        """The part of a step that happens on the device."""
+        move = self._move = self.stepper.step(self.w, oracle, factor)
+        if move.clipped is not None:
+            self._clipped = move.clipped.long() if self._clipped is None else self._clipped + move.clipped
+        oracle.finish_step()
+
+    def step(self) -> None:
         began = self._clock() if self._timed else 0.0
-        move = self.rule.advance(self.w, self.state, self.oracle, factor)
+        self.move(self.oracle, self.factor)
         if self._timed:
             self._seconds += self._clock() - began
-        self.oracle.steps += 1
-        self.progress = self.costs()[self._unit] / self._budget
-        if self.progress == before and self.oracle.steps > 1000 and not before:
+        if self.oracle.steps == _STEPS_BEFORE_SPENDING and not self.progress:
             raise RuntimeError(f"the rule spends no {self._unit}, so it would never use up the budget")
-        return move
 
-    def point(self) -> Vector:
+    def point(self) -> Lanes:
         """A copy of the point to evaluate."""
-        return self.instance.flatten(self.rule.iterate(self.w, self.state)).clone()
+        return self.stepper.point(self.w)
+
+    def snapshot(self) -> Snapshot:
+        seen: dict[str, Tensor | None] = {"point": self.point().values}
+        if move := self._move:
+            seen |= {"step_length": move.direction.norm() * move.scale, "norm": move.norm, "clipped": self._clipped}
+        return {name: value for name, value in seen.items() if value is not None}
+
+    def keep(self, settings: Sequence[int]) -> None:
+        """Go on with the lanes of these settings only."""
+        self.w, self._clipped = kept((self.w, self._clipped), settings, self.w.values.shape[1])
+        self._move = None
+        self.stepper.keep(settings)
+        self.instance.keep(settings)
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """What a step reads and writes beside the weights."""
+        return {"stepper": self.stepper.state_dict(), "clipped": self._clipped}
+
+    @memory.setter
+    def memory(self, memory: dict[str, Any]) -> None:
+        self.stepper.load_state_dict(memory["stepper"])
+        self._clipped = memory["clipped"]
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "w": self.w,
-            "rule": self.rule.saved(self.state),
-            "buffers": self.instance.buffers(),
-            "oracle": self.oracle.state_dict(),
-            "seconds": self._seconds,
-            "progress": self.progress,
-        }
+        parts = {"instance": self.instance.state_dict(), "oracle": self.oracle.state_dict()}
+        return parts | {"w": self.w, "memory": self.memory, "seconds": self._seconds}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.w.copy_(saved["w"])
-        for buffer, value in zip(self.instance.buffers(), saved["buffers"], strict=True):
-            buffer.copy_(value)
+        self.instance.load_state_dict(saved["instance"])
         self.oracle.load_state_dict(saved["oracle"])
-        self.state, self._seconds, self.progress = saved["rule"], saved["seconds"], saved["progress"]
+        self.memory, self._seconds = saved["memory"], saved["seconds"]
 
 
-def starting_point(task: Task, instance: Instance) -> Vector:
+@torch.no_grad()
+def starting_point(task: Task, instance: Instance, settings: int = 1) -> Lanes:
     """The problem's start, after the warm start, which has its own streams and is not charged."""
     if task.warm_start is None:
-        return instance.start()
-    rules, budget = build_rules([task.warm_start]), ("steps", task.warm_steps)
-    warming = Training(instance, rules, instance.start(), budget, task.sampling == "shuffle", streams="warm")
-    with torch.no_grad():
-        while warming.progress < 1:
-            warming.step()
-    return warming.w
+        return instance.start(settings)
+    width = settings if instance.keeps_state else 1
+    rules, budget = build_rules([task.warm_start]) * width, ("steps", task.warm_steps)
+    warming = Training(instance, rules, instance.start(width), budget, task.sampling == "shuffle", streams="warm")
+    while warming.progress < 1:
+        warming.step()
+    return warming.w if width == settings else warming.w.map(lambda values: values.repeat(1, settings, 1))

@@ -9,14 +9,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from functools import partial
 from typing import Any
 
 import torch
 
 from gsbench.core.errors import ExecutionError
 from gsbench.engine.machine import cores, keep_freed_memory
-from gsbench.engine.runner import Job, run_job
+from gsbench.engine.runner import Job, Result, run_job, run_jobs
 
 # Told a job, the share of it that is done, and the seconds that all of it should take.
 JobObserver = Callable[[Job, float, float], None]
@@ -71,17 +70,17 @@ def _pool(jobs: Sequence[Job], workers: int) -> Any:
 
 def run_locally(
     jobs: Sequence[Job], devices: Sequence[str], requested: int | None, observer: JobObserver
-) -> Iterator[tuple[Job, bytes]]:
+) -> Iterator[tuple[Job, Result]]:
     slots = _slots(jobs, devices, requested)
     if len(slots) == 1:
-        yield from ((job, run_job(job, slots[0], partial(observer, job))) for job in jobs)
+        yield from run_jobs(jobs, slots[0], observer)
         return
     waiting = deque(jobs)
     for _ in range(1 + _RESTARTS):
         pool = _pool(jobs, len(slots))
         # On CPUs a second job per worker waits in the queue, so that none idles while a result is stored.
         free = slots * (2 if slots[0] == "cpu" else 1)
-        running: dict[Future[bytes], tuple[Job, str]] = {}
+        running: dict[Future[Result], tuple[Job, str]] = {}
         try:
             while waiting or running:
                 while waiting and free:

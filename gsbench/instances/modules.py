@@ -1,154 +1,220 @@
-"""A network as a single lane, with its data resident on the device."""
+"""Networks as lanes: a real module for each, whose parameters are views of the lane's row."""
 
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gsbench.core.layout import Layout
 from gsbench.core.problem import Data, Instance, Placement
-from gsbench.core.vector import Vector
+from gsbench.core.randomness import seed_of, seeded
+from gsbench.core.streams import generator
+from gsbench.core.vector import Lane, Lanes
+from gsbench.instances.inspection import inspect_network, require_trainable
+from gsbench.instances.module_lane import BatchNorm, Gradient, ModuleLane, trained
+from gsbench.instances.replayed_lane import ReplayedLane
+from gsbench.instances.samples import Samples, Split
+from gsbench.instances.scoring import Network, Scorer
+from gsbench.replay import queues
 
-if TYPE_CHECKING:
-    from gsbench.problems.network import NetworkProblem
-
-# Larger batches go through the network in parts, each with its own batch statistics.
-_LARGEST_PART = 512
-_BatchNorm = nn.modules.batchnorm._BatchNorm
-
-
-@contextmanager
-def seeded(seed: int, device: str) -> Iterator[None]:
-    """Seed torch's generators for a block, and leave them as they were."""
-    gpus = [torch.device(device)] if device.startswith("cuda") else []
-    with torch.random.fork_rng(gpus):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
-        yield
+# A pass over a whole split goes through the network in parts of about this many activations.
+_PART_ACTIVATIONS = 2**25
+_LEAST_PART_FOR_STATISTICS = 512
+# Kernels are slower on weights at odd addresses.
+_ROW_ALIGNMENT = 64
 
 
-class _Samples(NamedTuple):
-    inputs: Tensor
-    targets: Tensor
-    dropout_seed: int = 0
-
-    def parts(self) -> list[tuple["_Samples", float]]:
-        """Parts with their shares. They interleave, so data sorted by class does not skew BatchNorm."""
-        total = self.targets.shape[0]
-        count = -(-total // _LARGEST_PART)
-        parts = [_Samples(self.inputs[i::count], self.targets[i::count], self.dropout_seed + i) for i in range(count)]
-        return [(part, part.targets.shape[0] / total) for part in parts]
+class _Batch(NamedTuple):
+    samples: list[Samples] | None
+    """By seed. None is the whole training split."""
+    key: str
 
 
 class ModuleInstance(Instance):
-    lanes = False
+    keeps_state = True
 
     def __init__(
-        self, problem: "NetworkProblem", seed: int, placement: Placement, data: Data, module: nn.Module
+        self,
+        network: Network,
+        model: Callable[[Data], nn.Module],
+        seeds: Sequence[int],
+        placement: Placement,
+        data: Sequence[Data],
     ) -> None:
-        self.seeds, self.placement, self.notes, self._problem = [seed], placement, data.notes, problem
-        self.module = module.to(placement.device, placement.dtype).train()
-        self._parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        self._start = Vector([parameter.detach() for parameter in self._parameters])
-        self._buffers = list(module.buffers())
-        splits = {"train": data.train, "validation": data.validation, "test": data.test}
-        self._splits = {
-            name: _Samples(placement.tensor(split[0]), placement.tensor(split[1]))
-            for name, split in splits.items()
-            if len(split)
-        }
-        train = self._splits["train"]
-        self.size, self.dim = len(train.targets), sum(parameter.numel() for parameter in self._parameters)
-        self.bytes_per_seed = sum(split.inputs.nbytes for split in self._splits.values())
-        self.batch_norm = any(isinstance(layer, _BatchNorm) for layer in module.modules())
-        with torch.no_grad(), self._evaluating(batch_statistics=False):
-            scores = self._scores(self._start, _Samples(train.inputs[:2], train.targets[:2]))
-        held_out = (f"{split}_{score}" for split in self._splits if split != "train" for score in scores)
-        self.metrics = ("objective", "grad_norm", *held_out)
+        self.seeds, self.placement, self.notes, self.data, self._model = seeds, placement, data[0].notes, data, model
+        placed: dict[int, Any] = {}
+        names = [name for name in ("train", "validation", "test") if len(getattr(data[0], name))]
+        self.splits = [{name: Split(getattr(item, name), placement, placed) for name in names} for item in data]
+        padded = any(split.has_ignored_labels for own in self.splits for split in own.values())
+        self.scorer, train = Scorer(network, placement, padded), self.splits[0]["train"]
+        self.size, self.bytes_per_seed = train.size, sum(split.bytes for split in self.splits[0].values())
+        self._unused: nn.Module | None = None
+        module = self._unused = self.module(0)
+        self.layout = Layout.of(trained(module))
+        self.batch_norm = any(isinstance(layer, BatchNorm) and layer.training for layer in module.modules())
+        with seeded(0, placement.device):
+            scores, per_sample, self.effort = inspect_network(
+                ModuleLane(module, self.layout, self.scorer), self.scorer, train
+            )
+        self.metrics = ("objective", "grad_norm", *(f"{name}_{score}" for name in names[1:] for score in scores))
+        least = _LEAST_PART_FOR_STATISTICS if self.batch_norm else 1
+        self._part = max(least, _PART_ACTIVATIONS // self.effort.activations) if per_sample else None
+        self._lanes: list[list[ReplayedLane]] = []
 
-    def start(self) -> Vector:
-        return self._start.clone()
+    def module(self, place: int) -> nn.Module:
+        """A new model for the seed at this place, on the device."""
+        if place == 0 and (module := self._unused) is not None:
+            self._unused = None
+            return module
+        with seeded(int(generator(self.seeds[place], "weights").integers(2**62)), "cpu"):
+            module = self._model(self.data[place])
+            if any(map(nn.parameter.is_lazy, module.parameters())):
+                self._materialize(module, place)
+        require_trainable(module)
+        return module.to(self.placement.device, self.placement.dtype)
 
-    def buffers(self) -> list[Tensor]:
-        return self._buffers
+    def _materialize(self, module: nn.Module, place: int) -> None:
+        """Lazy layers take their shapes from a first call. It runs on the CPU, so every device starts alike."""
+        host = Placement(dtype=self.placement.dtype)
+        modes = [(layer, layer.training) for layer in module.modules()]
+        samples = Split(self.data[place].train, host, {}).take(torch.zeros(2, dtype=torch.long))
+        with torch.no_grad():
+            Scorer(self.scorer.network, host, False).outputs(module.to(host.dtype).eval(), samples, augment=False)
+        for layer, mode in modes:
+            layer.training = mode
 
-    def batch(self, draws: Tensor | None, key: str) -> _Samples:
-        inputs, targets, _ = self._splits["train"]
-        if draws is not None:
-            inputs, targets = inputs.index_select(0, draws[0]), targets.index_select(0, draws[0])
-        return _Samples(inputs, targets, zlib.crc32(f"{self.seeds[0]} {key}".encode()))
+    def _empty(self, settings: int) -> Tensor:
+        width = -(-self.dim // _ROW_ALIGNMENT) * _ROW_ALIGNMENT
+        shape = (len(self.seeds), settings, width)
+        return torch.empty(shape, dtype=self.placement.dtype, device=self.placement.device)[..., : self.dim]
 
-    @contextmanager
-    def _statistics_kept(self, keep: bool = True) -> Iterator[None]:
-        saved = [(buffer, buffer.clone()) for buffer in self._buffers] if keep else []
-        try:
-            yield
-        finally:
-            for buffer, value in saved:
-                buffer.data.copy_(value)
+    @torch.no_grad()
+    def start(self, settings: int = 1) -> Lanes:
+        w, self._lanes = self._empty(settings), [[] for _ in self.seeds]
+        for place, own in enumerate(self._lanes):
+            for row in w[place]:
+                module = self.module(place)
+                self.layout.flatten([parameter for _, parameter in trained(module)], row)
+                lane = ModuleLane(module, self.layout, self.scorer)
+                lane.bind(row)
+                own.append(ReplayedLane(lane, self.scorer, queues.open_queue(self.placement)))
+        return Lanes(w, self.layout)
 
-    @contextmanager
-    def _evaluating(self, batch_statistics: bool) -> Iterator[None]:
-        """No dropout. The training loss keeps batch statistics: it is what the rule minimises."""
-        for layer in self.module.modules():
-            # cuDNN differentiates a recurrent layer in training mode only.
-            plain_recurrent = isinstance(layer, nn.RNNBase) and not layer.dropout
-            layer.training = plain_recurrent or (batch_statistics and isinstance(layer, _BatchNorm))
-        try:
-            with self._statistics_kept():
-                yield
-        finally:
-            self.module.train()
+    def keep(self, settings: Sequence[int]) -> None:
+        self._lanes = [[own[k] for k in settings] for own in self._lanes]
 
-    def _outputs(self, w: Vector, samples: _Samples) -> Tensor:
-        for parameter, part in zip(self._parameters, w.parts, strict=True):
-            parameter.data = part
-        device, dtype = self.placement.device, self.placement.dtype
-        precision = torch.autocast("cuda" if "cuda" in device else "cpu", torch.bfloat16, self.placement.bfloat16)
-        with seeded(samples.dropout_seed, device), precision:
-            outputs: Tensor = self.module(self._problem.inputs(samples.inputs, dtype))
-        return outputs.to(dtype)
+    def _each(self) -> Iterator[tuple[Lane, ReplayedLane]]:
+        return (((s, k), lane) for s, own in enumerate(self._lanes) for k, lane in enumerate(own))
 
-    def _scores(self, w: Vector, samples: _Samples) -> dict[str, Tensor]:
-        return self._problem.scores(self._outputs(w, samples), samples.targets)
+    def draws(self, generators: list[np.random.Generator], shuffle: bool) -> Tensor:
+        draws = super().draws(generators, shuffle)
+        return draws.cpu() if self.splits[0]["train"].on_host else draws
 
-    def loss(self, w: Vector, batch: _Samples) -> Tensor:
-        return self._problem.loss(self._outputs(w, batch), batch.targets).mean()
+    def batch(self, draws: Tensor | None, key: str) -> _Batch:
+        if draws is None:
+            return _Batch(None, key)
+        return _Batch([own["train"].take(rows) for own, rows in zip(self.splits, draws, strict=True)], key)
 
-    def differentiable(self, w: Vector, batch: _Samples) -> tuple[Tensor, list[Tensor]]:
-        with self._statistics_kept():
-            return self.loss(w, batch), list(self._parameters)
+    def _parts(self, split: Split, most: int | None = None) -> Iterator[Samples]:
+        """They interleave, so that data sorted by class does not skew BatchNorm."""
+        rows = split.rows(most)
+        count = -(-len(rows) // (self._part or len(rows)))
+        return (split.take(rows[first::count]) for first in range(count))
 
-    def loss_and_gradient(self, w: Vector, batch: _Samples, main: bool = False) -> tuple[Tensor, Vector]:
-        total: tuple[Tensor, Vector] | None = None
-        for part, share in batch.parts():
-            with self._statistics_kept(not main or total is not None), torch.enable_grad():
-                loss = self.loss(w, part) * share
-                gradient = Vector(list(torch.autograd.grad(loss, self._parameters, materialize_grads=True)))
-            loss = loss.detach()
-            total = (total[0] + loss, total[1].map(torch.add, gradient)) if total else (loss, gradient)
-        assert total is not None
-        return total
+    def _in_parts(self, lane: ModuleLane, row: Tensor, parts: Iterator[Samples], out: Tensor, **how: bool) -> Gradient:
+        loss, total, irregular = lane.gradient(row, next(parts), out, **how)
+        for samples in parts:
+            own = torch.empty_like(out)
+            part = lane.gradient(row, samples, own, **how | {"advance": False})
+            total = total + part.weight
+            share = torch.as_tensor(part.weight / total, dtype=out.dtype, device=out.device).nan_to_num()
+            loss = loss.lerp(part.loss, share)
+            out.lerp_(own, share)
+            irregular = {index: found for index, found in irregular.items() if index in part.irregular}
+            views = self.layout.views(out)
+            irregular |= {index: views[index].to_sparse(1) for index, found in irregular.items() if found is not None}
+        return Gradient(loss, total, irregular)
 
-    def _measure(self, w: Vector, metrics: Sequence[str]) -> dict[str, Tensor]:
-        values: dict[str, Tensor] = {}
-        for split, samples in self._splits.items():
-            with self._evaluating(batch_statistics=split == "train"):
-                if split == "train" and "grad_norm" in metrics:
-                    values["train_loss"], gradient = self.loss_and_gradient(w, samples)
-                    values["grad_norm"] = gradient.norm()
-                elif split == "train" or any(metric.startswith(split) for metric in metrics):
-                    for part, share in samples.parts():
-                        for score, per_sample in self._scores(w, part).items():
-                            name = f"{split}_{score}"
-                            values[name] = per_sample.mean() * share + values.get(name, 0)
+    def loss_and_gradient(self, w: Lanes, batch: _Batch, main: bool = False) -> tuple[Tensor, Lanes]:
+        gradient, losses, irregular = Lanes(self._empty(w.values.shape[1]), self.layout), [], {}
+        for at, lane in self._each():
+            row, out, seed = w.values[at], gradient.values[at], seed_of(self.seeds[at[0]], batch.key)
+            with lane.queue.issuing(), torch.no_grad():
+                if batch.samples is None:
+                    with seeded(seed, self.placement.device):
+                        found = self._in_parts(
+                            lane.lane, row, self._parts(self.splits[at[0]]["train"]), out, advance=main
+                        )
+                else:
+                    found = lane.gradient(row, batch.samples[at[0]], out, main, seed)
+            losses.append(found.loss)
+            if found.irregular:
+                irregular[at] = found.irregular
+        for _, lane in self._each():
+            lane.queue.join()
+        gradient.irregular = irregular
+        return torch.stack(losses).view(*w.values.shape[:2], 1), gradient
+
+    def loss(self, w: Lanes, batch: _Batch, main: bool = False) -> Tensor:
+        losses = []
+        for (s, k), lane in self._each():
+            parts = self._parts(self.splits[s]["train"]) if batch.samples is None else [batch.samples[s]]
+            with seeded(seed_of(self.seeds[s], batch.key), self.placement.device):
+                means = [lane.lane.loss(w.values[s, k], part, main and not at) for at, part in enumerate(parts)]
+            losses.append(_pooled(means))
+        return torch.stack(losses).view(*w.values.shape[:2], 1)
+
+    def _measure(
+        self, lane: ModuleLane, row: Tensor, splits: dict[str, Split], metrics: Sequence[str]
+    ) -> dict[str, Tensor]:
+        values, network = dict[str, Tensor](), self.scorer.network
+        lane.bind(row)
+        for name, split in splits.items():
+            if name != "train" and not any(metric.startswith(name) for metric in metrics):
+                continue
+            parts, means = self._parts(split, network.evaluated_samples), defaultdict(list)
+            with lane.evaluating(batch_statistics=name == "train"):
+                if name == "train" and "grad_norm" in metrics:
+                    gradient = Lanes(torch.empty_like(row), self.layout)
+                    found = self._in_parts(lane, row, parts, gradient.values, advance=False, augment=False)
+                    values |= {"train_loss": found.loss, "grad_norm": gradient.norm()[0]}
+                    continue
+                for samples in parts:
+                    outputs = self.scorer.outputs(lane.module, samples, augment=False)
+                    only_loss = name == "train"
+                    scores = (
+                        {"loss": network.loss(outputs, samples.targets)}
+                        if only_loss
+                        else network.scores(outputs, samples.targets)
+                    )
+                    for score, each in scores.items():
+                        means[f"{name}_{score}"].append(self.scorer.mean(each, samples.targets))
+            values |= {metric: _pooled(own) for metric, own in means.items()}
         return values | {"objective": values["train_loss"]}
 
-    def evaluate(self, points: list[Vector], metrics: Sequence[str]) -> dict[str, Tensor]:
-        with torch.no_grad():
-            measured = [self._measure(point, metrics) for point in points]
-        return {name: torch.stack([values[name] for values in measured]).view(1, 1, -1) for name in metrics}
+    @torch.no_grad()
+    def evaluate(self, points: list[Lanes], metrics: Sequence[str]) -> dict[str, Tensor]:
+        measured = []
+        for at, lane in self._each():
+            for point in points:
+                with seeded(seed_of(self.seeds[at[0]], "evaluation"), self.placement.device):
+                    measured.append(self._measure(lane.lane, point.values[at], self.splits[at[0]], metrics))
+        shape = (len(self.seeds), -1, len(points))
+        return {name: torch.stack([values[name] for values in measured]).view(shape) for name in metrics}
+
+    def state_dict(self) -> list[dict[str, Any]]:
+        return [lane.lane.state_dict() for _, lane in self._each()]
+
+    def load_state_dict(self, saved: list[dict[str, Any]]) -> None:
+        for (_, lane), state in zip(self._each(), saved, strict=True):
+            lane.lane.load_state_dict(state)
+
+
+def _pooled(means: Sequence[tuple[Tensor, Tensor | int]]) -> Tensor:
+    """The mean of all values, from the means and counts of parts."""
+    if len(means) == 1:
+        return means[0][0]
+    return torch.stack([mean * count for mean, count in means]).sum() / sum(count for _, count in means)

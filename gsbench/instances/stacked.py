@@ -1,19 +1,20 @@
 """What every problem that runs on lanes shares: stacked data, batches and blockwise evaluation."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from gsbench.core.effort import Effort
+from gsbench.core.layout import Layout
 from gsbench.core.norm import global_norm
 from gsbench.core.problem import Data, Instance, Placement
-from gsbench.core.vector import Vector
+from gsbench.core.vector import Lanes
 
 # Points × samples evaluated at once; a few such blocks fit in a core's cache.
 _CPU_BLOCK = 2**18
-_DEVICE_BLOCK = 2**26
+_DEVICE_BLOCK = 2**27
 
 Arrays = tuple[Tensor, ...]
 
@@ -37,15 +38,14 @@ def row_norms(rows: Tensor) -> Tensor:
 
 
 class StackedInstance(Instance):
-    lanes = True
     metrics: tuple[str, ...] = ("objective", "grad_norm")
 
     def __init__(self, seeds: Sequence[int], placement: Placement, data: Sequence[Data]) -> None:
         self.seeds, self.placement, self.notes = seeds, placement, data[0].notes
         starts = torch.stack([placement.tensor(item.start).to(placement.dtype) for item in data])
-        self.shapes = [starts.shape[1:]]
-        self._start = starts.view(len(seeds), 1, -1)
-        self.dim = self._start.shape[-1]
+        self.layout = Layout.of([("w", starts[0].contiguous())])
+        self._start = starts.reshape(len(seeds), 1, -1)
+        self.effort = Effort(self.dim)
         self.train = stacked([item.train for item in data], placement)
         self.validation = stacked([item.validation for item in data], placement)
         self.size = self.train[0].shape[1] if self.train else 1
@@ -57,8 +57,8 @@ class StackedInstance(Instance):
         ]
         self._first_rows = torch.arange(len(seeds), device=placement.device).view(-1, 1) * self.size
 
-    def start(self) -> Vector:
-        return Vector([self._start.clone()], lanes=True)
+    def start(self, settings: int = 1) -> Lanes:
+        return Lanes(self._start.repeat(1, settings, 1), self.layout)
 
     def batch(self, draws: Tensor | None, key: str) -> Arrays:
         if draws is None:
@@ -71,39 +71,31 @@ class StackedInstance(Instance):
             ]
         )
 
-    def split(self, flat: Tensor) -> list[Tensor]:
-        """One lane's parameters as views of their real shapes."""
-        pieces = flat.split([math.prod(shape) for shape in self.shapes])
-        return [piece.view(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
-
-    def unflatten(self, w: Vector) -> Vector:
-        return Vector(self.split(w.parts[0].reshape(-1)))
-
-    def flatten(self, w: Vector) -> Vector:
-        if w.lanes:
-            return w
-        return Vector([torch.cat([part.reshape(1, 1, -1) for part in w.parts], -1)], lanes=True)
-
     @abstractmethod
-    def measure(self, seed: int, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
-        """The metrics of `[points, dim]` on the data of the `seed`-th seed."""
+    def measure(self, seeds: slice, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
+        """The metrics of `[seeds, points, dim]`, each as `[seeds, points]`, on the data of those seeds."""
 
-    def evaluate(self, points: list[Vector], metrics: Sequence[str]) -> dict[str, Tensor]:
-        together = torch.stack([point.parts[0] for point in points], 2)
-        block = max(16, (_CPU_BLOCK if together.is_cpu else _DEVICE_BLOCK) // self.size)
+    def evaluate(self, points: list[Lanes], metrics: Sequence[str]) -> dict[str, Tensor]:
+        together = torch.stack([point.values for point in points], 2)
+        rows = together.flatten(1, 2)
+        block = max(16, (_CPU_BLOCK if rows.is_cpu else _DEVICE_BLOCK) // (self.size * max(1, self.effort.activations)))
+        # A GPU takes many seeds at once. On a CPU a seed's data should stay in the cache.
+        at_once = 1 if rows.is_cpu else max(1, block // rows.shape[1])
         measured = [
-            self.measure(seed, rows, metrics)
-            for seed, lanes in enumerate(together.flatten(1, 2))
-            for rows in lanes.split(block)
+            self.measure(slice(first, first + at_once), some, metrics)
+            for first in range(0, len(rows), at_once)
+            for some in rows[first : first + at_once].split(block, 1)
         ]
-        return {name: torch.cat([part[name] for part in measured]).view(together.shape[:3]) for name in metrics}
+        return {
+            name: torch.cat([part[name].flatten() for part in measured]).view(together.shape[:3]) for name in metrics
+        }
 
 
 class ClosedFormInstance(StackedInstance):
     """Has its own `gradient`, which the contract checks hold against autograd."""
 
     @abstractmethod
-    def gradient(self, w: Vector, batch: Arrays, main: bool = False) -> Vector: ...
+    def gradient(self, w: Lanes, batch: Arrays, main: bool = False) -> Lanes: ...
 
-    def loss_and_gradient(self, w: Vector, batch: Arrays, main: bool = False) -> tuple[Tensor, Vector]:
+    def loss_and_gradient(self, w: Lanes, batch: Arrays, main: bool = False) -> tuple[Tensor, Lanes]:
         return self.loss(w, batch), self.gradient(w, batch)

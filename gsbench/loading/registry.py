@@ -75,7 +75,7 @@ def _split(path: str) -> tuple[str, str]:
     return where, attribute
 
 
-def resolve(kind: Kind, name: str, folder: Path) -> tuple[Component, Any]:
+def resolve(kind: Kind, name: str, folder: Path, anew: bool = True) -> tuple[Component, Any]:
     """The component that a recipe in `folder` means by `name`, and its class."""
     if known := matching(name, BUILT_IN[kind]):
         return Component(kind, known, known), _built_in(kind, known)
@@ -89,7 +89,7 @@ def resolve(kind: Kind, name: str, folder: Path) -> tuple[Component, Any]:
     if where.endswith(".py"):
         file = (folder / Path(where).expanduser()).resolve()
         where, shown, reference = str(file), f"{file.name}:{attribute}", f"{file}:{attribute}"
-    plugin = load_plugin(where, anew=True)
+    plugin = load_plugin(where, anew=anew)
     return Component(kind, shown, reference, plugin.code, plugin.files), _adapted(kind, plugin.named_class(attribute))
 
 
@@ -101,8 +101,8 @@ def _adapted(kind: Kind, cls: type) -> Any:
     from gsbench.optimizers.external import as_rule
 
     if kind == "optimizers" and issubclass(cls, Optimizer):
-        # The classes of gsbench.optim are wrappers of a rule, which runs better as itself.
-        native = getattr(cls, "rule", None)
+        # The classes of gsbench.optim are wrappers of a rule, which runs better as itself. Subclasses may differ.
+        native = getattr(cls, "rule", None) if cls.__module__.startswith("gsbench.optim") else None
         return native if isinstance(native, type) and issubclass(native, Rule) else as_rule(cls)
     if not issubclass(cls, Rule if kind == "optimizers" else Problem):
         bases = {"optimizers": "Rule or torch.optim.Optimizer", "problems": "TensorProblem or NetworkProblem"}

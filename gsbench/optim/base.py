@@ -25,6 +25,9 @@ class _SuppliedGradients:
     independent: Vector | None
     loss: Any
 
+    def every(self, period: int) -> bool:
+        return self.steps % period == 0
+
     def draw(self, size: BatchSize, stream: str = MAIN) -> Batch:
         return Batch(0, stream, None)
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from gsbench.core.oracle import Oracle
 from gsbench.core.rule import Move, State
+from gsbench.core.settings import Share
 from gsbench.core.span import Span
 from gsbench.core.vector import Vector
 from gsbench.optimizers.scales import Clipping, FullBatch, Momentum, averaged
@@ -61,7 +62,7 @@ class MixedClip(Clipping):
     their released code softens it to η/(1 + η‖x‖/γ) and starts m at 0.
     """
 
-    momentum: Momentum = 0.999
+    momentum: Annotated[Share, Span(0, 0.999, "momentum")] = 0.999
     nu: Annotated[float, Field(ge=0, le=1), Span(0, 1, "linear")] = 0.7
 
     def step(self, w: Vector, state: State, oracle: Oracle) -> Move:

@@ -1,13 +1,20 @@
 """Rules that give every coordinate its own rate."""
 
+from typing import Annotated
+
 import torch
 from torch import Tensor
 
+from gsbench.core.groups import Group, group_of
+from gsbench.core.layout import Layout
 from gsbench.core.oracle import Oracle
 from gsbench.core.rule import Move, Rule, State
-from gsbench.core.settings import Positive, Share
+from gsbench.core.settings import NonNegative, Positive, Share
+from gsbench.core.span import Span
 from gsbench.core.vector import Scalar, Vector
 from gsbench.optimizers.scales import Momentum
+
+_SECOND_MOMENT = Span(0.9, 0.9999, "momentum")
 
 
 def _over_root(numerator: Vector, squares: Vector, eps: Scalar) -> Vector:
@@ -40,12 +47,36 @@ class Adam(Rule):
     betas: tuple[Share, Share] = (0.9, 0.999)
     eps: Positive = 1e-8
 
+    @classmethod
+    def spans(cls) -> dict[str, Span]:
+        return {"betas.0": Span(0, 0.98, "momentum"), "betas.1": _SECOND_MOMENT}
+
     def step(self, w: Vector, state: State, oracle: Oracle) -> Move:
         gradient = oracle.gradient(w, oracle.draw(self.batch_size))
         mean = _running(state, "mean", gradient, self.betas[0])
         squares = _running(state, "squares", gradient.map(torch.square), self.betas[1])
         mean_bias, square_bias = (1 - beta ** (oracle.steps + 1) for beta in self.betas)
         return Move(_over_root(mean, squares, self.eps * square_bias**0.5), square_bias**0.5 / mean_bias)
+
+
+class DecaysMatrices(Rule):
+    """On a model that has matrices, its other parameters are biases and norms, which are left undecayed."""
+
+    def default_groups(self, layout: Layout) -> list[Group]:
+        vectors = [slot for slot in layout.slots if len(slot.shape) < 2]
+        return group_of(vectors, weight_decay=0) if len(vectors) < len(layout.slots) else []
+
+
+class AdamW(DecaysMatrices, Adam):
+    """AdamW, as in torch.optim.AdamW. On a network, biases and norms are not decayed.
+
+    w ← (1 − lr·weight_decay)·w − lr·m̂ / (√v̂ + eps), with m̂ and v̂ as in `adam`
+
+    Loshchilov and Hutter, "Decoupled Weight Decay Regularization", 2019.
+    """
+
+    lr: Positive | None = 1e-3
+    weight_decay: NonNegative = 0.01
 
 
 class Adagrad(Rule):
@@ -77,7 +108,7 @@ class RMSprop(Rule):
     """
 
     lr: Positive | None = 1e-2
-    alpha: Share = 0.99
+    alpha: Annotated[Share, _SECOND_MOMENT] = 0.99
     eps: Positive = 1e-8
 
     def step(self, w: Vector, state: State, oracle: Oracle) -> Move:
@@ -96,7 +127,7 @@ class GeneralizedSignSGD(Rule):
     """
 
     momentum: Momentum = 0.9
-    beta2: Share = 0.999
+    beta2: Annotated[Share, _SECOND_MOMENT] = 0.999
     eps: Positive = 1e-8
 
     def step(self, w: Vector, state: State, oracle: Oracle) -> Move:

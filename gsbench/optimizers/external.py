@@ -1,21 +1,29 @@
-"""Any torch.optim.Optimizer as a rule. It runs one lane at a time, on parameters of real shapes."""
+"""The settings of any torch.optim.Optimizer, matched to its constructor."""
 
 import inspect
+import pkgutil
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, ClassVar
 
 import torch
 from pydantic import ConfigDict, model_validator
-from torch import Tensor
+from torch import nn
 from torch.optim import Optimizer
 
 from gsbench.core.errors import suggest
+from gsbench.core.groups import Group, Treatment, group_of
+from gsbench.core.layout import Layout
 from gsbench.core.oracle import Oracle
-from gsbench.core.rule import Move, Rule, State, decay
+from gsbench.core.rule import Move, Rule, State
 from gsbench.core.settings import parse_number
 from gsbench.core.span import Span
 from gsbench.core.vector import Vector
-from gsbench.optimizers.plain import SGD
+from gsbench.optimizers.guessed_spans import guess_spans
+
+_REQUIRED = inspect.Parameter.empty
+_WRAPS_AN_OBJECT = ("optimizer", "base", "base_optimizer")
 
 
 def _typed(value: Any) -> Any:
@@ -31,13 +39,38 @@ def _typed(value: Any) -> Any:
     return value
 
 
+def _optimizer_class(key: str, value: Any) -> type[Optimizer] | None:
+    """The class that a setting such as `base_optimizer: torch.optim.SGD` names."""
+    if not (isinstance(value, str) and ("optim" in key or key == "base") and ("." in value or ":" in value)):
+        return None
+    try:
+        found: type[Optimizer] = pkgutil.resolve_name(value)
+    except (ImportError, AttributeError, ValueError):
+        raise ValueError(f"{key}: there is no class '{value}'. Give its import path, as in torch.optim.SGD") from None
+    return found
+
+
+def _holding(named: Sequence[tuple[str, nn.Parameter]]) -> nn.Module:
+    """A module with these parameters under these names, for a class that takes the model."""
+    root = nn.Module()
+    for name, parameter in named:
+        *path, last = name.split(".")
+        owner = root
+        for step in path:
+            if step not in owner._modules:
+                owner.add_module(step, nn.Module())
+            owner = owner.get_submodule(step)
+        owner.register_parameter(last, parameter)
+    return root
+
+
 class TorchOptimizer(Rule):
     model_config = ConfigDict(extra="allow")
 
-    lanes: ClassVar[bool] = False
     factory: ClassVar[type[Optimizer]]
+    first_argument: ClassVar[str]
     arguments: ClassVar[dict[str, Any]]
-    """The constructor's named arguments after the parameters, with their defaults."""
+    """The constructor's named arguments after the first, with their defaults."""
     takes_any_keyword: ClassVar[bool]
     takes_closure: ClassVar[bool]
 
@@ -46,101 +79,106 @@ class TorchOptimizer(Rule):
     def _match_the_constructor(cls, values: dict[str, Any]) -> dict[str, Any]:
         shared = {key: cls.arguments.get(key) for key in ("lr", "weight_decay")}
         matched = {key: default for key, default in shared.items() if isinstance(default, float | int)}
-        if "lr" not in cls.arguments and not cls.takes_any_keyword:
+        if not cls.takes("lr"):
             matched["lr"] = 1.0
         known = cls.setting_names()
         for key, value in values.items():
             if key not in known and not cls.takes_any_keyword:
                 raise ValueError(f"{cls.__name__} takes no '{key}'. {suggest(key, known)}")
             matched[key] = value if key in cls.model_fields else _typed(value)
+            _optimizer_class(key, value)
             if isinstance(matched[key], str) and key not in shared and type(cls.arguments.get(key)) is float:
                 parse_number(value)
+        needed = [key for key, default in cls.arguments.items() if default is _REQUIRED and key not in shared]
+        for key in [cls.first_argument, *needed] if cls.first_argument in _WRAPS_AN_OBJECT else needed:
+            if key not in values:
+                example = ", as in torch.optim.SGD" if "optim" in key or key == "base" else ""
+                raise ValueError(f"{cls.__name__} needs its `{key}`{example}")
         return matched
 
     @classmethod
+    def takes(cls, key: str) -> bool:
+        return key in cls.arguments or cls.takes_any_keyword or cls.first_argument in _WRAPS_AN_OBJECT
+
+    @classmethod
     def setting_names(cls) -> list[str]:
-        return [*cls.model_fields, *cls.arguments]
+        wrapped = [cls.first_argument] if cls.first_argument in _WRAPS_AN_OBJECT else []
+        return [*cls.model_fields, *cls.arguments, *wrapped]
 
     @classmethod
     def takes_tuple(cls, key: str) -> bool:
-        return isinstance(cls.arguments.get(key), tuple | list)
+        return isinstance(cls.arguments.get(key), tuple | list) or key == "betas" or super().takes_tuple(key)
+
+    @classmethod
+    def default_of(cls, key: str) -> Any:
+        return cls.arguments[key] if cls.arguments.get(key, _REQUIRED) is not _REQUIRED else super().default_of(key)
 
     @classmethod
     def spans(cls) -> dict[str, Span]:
-        return SGD.spans() if "momentum" in cls.arguments else {}
+        return guess_spans(cls.arguments)
 
-    def _start(self, w: Vector, state: State) -> None:
-        # Made from views, so the optimizer moves `w` itself.
-        state["parameters"] = [torch.nn.Parameter(part) for part in w.parts]
-        options = dict(self.model_extra or {})
-        if "lr" in self.arguments or self.takes_any_keyword:
-            options["lr"] = self.rate
-        if "weight_decay" in self.arguments:
-            options["weight_decay"] = self.weight_decay
-        optimizer = state["optimizer"] = self.factory(state["parameters"], **options)
-        if "checkpoint" in state:
-            optimizer.load_state_dict(state.pop("checkpoint"))
-        if hasattr(optimizer, "train"):
-            optimizer.train()
+    def default_groups(self, layout: Layout) -> list[Group]:
+        if not issubclass(self.factory, getattr(torch.optim, "Muon", ())):
+            return []
+        # It takes matrices only, and its documentation gives the rest to AdamW.
+        return group_of((slot for slot in layout.slots if len(slot.shape) != 2), optimizer="torch.optim.AdamW")
 
     def step(self, w: Vector, state: State, oracle: Oracle) -> Move:
-        batch = oracle.draw(self.batch_size)
-        before = w.clone()
+        raise TypeError("a torch.optim class takes its own steps")
 
-        def evaluate() -> Tensor:
-            loss, gradient = oracle.loss_and_gradient(w, batch)
-            for parameter, part in zip(state["parameters"], gradient.parts, strict=True):
-                parameter.grad = part.contiguous()
-            return loss
+    def _own_settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = {"lr": self.rate} if self.takes("lr") else {}
+        # Through **kwargs it goes only if it is asked for, since it may be passed on to a class that has none.
+        if "weight_decay" in self.arguments or (self.takes("weight_decay") and self.weight_decay):
+            settings["weight_decay"] = self.weight_decay
+        return settings
 
-        # Some optimizers read `.grad` and never call the closure; the rest must not pay twice.
-        unused = [evaluate()]
+    def _groups(self, parameters: Sequence[Any], treated: Sequence[Treatment]) -> list[Any]:
+        members: dict[tuple[float, float | None], list[Any]] = {}
+        for parameter, item in zip(parameters, treated, strict=True):
+            members.setdefault((item.lr_scale, item.weight_decay), []).append(parameter)
+        if list(members) == [(1, None)]:
+            return list(parameters)
+        groups = []
+        for (scale, decay), own in members.items():
+            group = {"params": own} | ({"lr": self.rate * scale} if scale != 1 else {})
+            groups.append(group | ({"weight_decay": decay} if decay is not None and self.takes("weight_decay") else {}))
+        return groups
 
-        def closure() -> Tensor:
-            has_gradients = all(parameter.grad is not None for parameter in state["parameters"])
-            if unused and has_gradients and all(map(torch.equal, w.parts, before.parts)):
-                return unused.pop()
-            return evaluate()
-
-        state["optimizer"].step(*([closure] if self.takes_closure else []))
-        for part, parameter in zip(w.parts, state["parameters"], strict=True):
-            if parameter.data_ptr() != part.data_ptr():  # It assigned to `.data`.
-                parameter.data = part.copy_(parameter)
-        return Move(before.add_(w, -1.0))
-
-    def advance(self, w: Vector, state: State, oracle: Oracle, factor: float) -> Move:
-        if "optimizer" not in state:
-            self._start(w, state)
-        if self.schedule is not None:
-            for group in state["optimizer"].param_groups:
-                group["lr"] = self.rate * factor
-        if "weight_decay" not in self.arguments:
-            decay(w, self.rate * factor, self.weight_decay)
-        return self.step(w, state, oracle)
-
-    def iterate(self, w: Vector, state: State) -> Vector:
-        optimizer = state.get("optimizer")
-        if optimizer is None or not hasattr(optimizer, "eval"):
-            return w
-        training_point = w.clone()
-        optimizer.eval()
-        point = Vector([parameter.detach().clone() for parameter in state["parameters"]])
-        optimizer.train()
-        w.copy_(training_point)  # The round trip is exact only up to rounding.
-        return point
-
-    def saved(self, state: State) -> State:
-        return {"checkpoint": state["optimizer"].state_dict()}
+    def build(self, named: Sequence[tuple[str, nn.Parameter]], treated: Sequence[Treatment]) -> Optimizer:
+        """An object of the class, as its author's own loop would make it."""
+        options: dict[str, Any] = {
+            key: _optimizer_class(key, value) or value for key, value in (self.model_extra or {}).items()
+        }
+        first: Any = self._groups(named if "named" in self.first_argument else [p for _, p in named], treated)
+        own = self._own_settings()
+        if self.first_argument in _WRAPS_AN_OBJECT:
+            inner = {
+                key: options.pop(key) for key in list(options) if key not in (*self.arguments, self.first_argument)
+            }
+            first, own = options.pop(self.first_argument)(first, **own | inner), {}
+        elif self.first_argument in ("model", "module"):
+            first = _holding(named)
+        optimizer = self.factory(first, **own | options)
+        names = {id(parameter): name for name, parameter in named}
+        for group in optimizer.param_groups:
+            group.setdefault("param_names", [names.get(id(parameter), "") for parameter in group["params"]])
+        return optimizer
 
 
+@cache
 def as_rule(factory: type[Optimizer]) -> type[Rule]:
-    parameters = list(inspect.signature(factory).parameters.values())[1:]
+    first, *parameters = inspect.signature(factory).parameters.values()
     named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+    step = inspect.unwrap(factory.step)
+    # torch's own classes only hand a closure's loss back, so they are spared the work of making it.
+    ignores_closure = step.__module__.startswith("torch.optim.") and not issubclass(factory, torch.optim.LBFGS)
     namespace = {
         "__module__": __name__,
         "factory": factory,
+        "first_argument": first.name,
         "arguments": {parameter.name: parameter.default for parameter in named},
-        "takes_any_keyword": any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters),
-        "takes_closure": len(inspect.signature(factory.step).parameters) > 1,
+        "takes_any_keyword": len(named) < len(parameters) and parameters[-1].kind is first.VAR_KEYWORD,
+        "takes_closure": len(inspect.signature(step).parameters) > 1 and not ignores_closure,
     }
     return type(factory.__name__, (TorchOptimizer,), namespace)

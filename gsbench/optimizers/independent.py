@@ -4,18 +4,17 @@ from typing import Any, Self
 
 from torch import Tensor
 
+from gsbench.core.clipping import INDEPENDENT, independent_size
 from gsbench.core.oracle import BatchSize, Oracle
 from gsbench.core.rule import Move, State
 from gsbench.core.settings import NonNegative, Positive
 from gsbench.core.vector import Vector
-from gsbench.optimizers.scales import Beta, Clipping, Momentum, averaged
+from gsbench.optimizers.scales import Clipping, Momentum, SearchedBeta, averaged
 from gsbench.optimizers.variance_reduced import corrected
-
-INDEPENDENT = "independent"
 
 
 class IndependentClipping(Clipping):
-    beta: Beta = 2 / 3
+    beta: SearchedBeta = 2 / 3
     delta: NonNegative = 1e-3
     norm_scale: Positive = 1.0
 
@@ -33,9 +32,7 @@ class IANSGD(IndependentClipping):
 
     @property
     def independent_size(self) -> BatchSize:
-        if self.independent_batch_size is not None:
-            return self.independent_batch_size
-        return "full" if self.batch_size == "full" else -(-self.batch_size // 4)
+        return independent_size(self.independent_batch_size, self.batch_size)
 
     def direction(self, w: Vector, state: State, oracle: Oracle) -> Vector:
         return oracle.gradient(w, oracle.draw(self.batch_size))
@@ -48,7 +45,7 @@ class IANSGD(IndependentClipping):
     def for_batch_norm(self) -> Self:
         if self.independent_batch_size is None and self.independent_size == 1:
             return self.model_copy(update={"independent_batch_size": 2})
-        return self
+        return super().for_batch_norm()
 
     def resolved(self) -> dict[str, Any]:
         return super().resolved() | {"independent_batch_size": self.independent_size}

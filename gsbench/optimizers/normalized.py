@@ -4,7 +4,7 @@ from gsbench.core.oracle import Oracle
 from gsbench.core.rule import Move, Rule, State
 from gsbench.core.settings import Positive
 from gsbench.core.vector import Vector
-from gsbench.optimizers.scales import Beta, FullBatch, Momentum, averaged, normalized
+from gsbench.optimizers.scales import Beta, FullBatch, Momentum, SearchedBeta, averaged, normalized
 
 
 class NSGD(Rule):
@@ -29,7 +29,7 @@ class ANSGD(NSGD):
     Yang et al., TMLR 2025, arXiv:2410.14054, eq. 11.
     """
 
-    beta: Beta = 2 / 3
+    beta: SearchedBeta = 2 / 3
 
 
 class ANGD(ANSGD):

@@ -6,19 +6,18 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from gsbench.core.clipping import clipping_scale, power
 from gsbench.core.rule import Move, Rule, State
 from gsbench.core.settings import NonNegative, Positive, Share
 from gsbench.core.span import Span
 from gsbench.core.vector import Scalar, Vector, is_exactly
 
-Beta = Annotated[float, Field(ge=0, le=1), Span(0.5, 1, "linear")]
+# A method that was published with one exponent keeps it, unless a recipe searches it.
+Beta = Annotated[float, Field(ge=0, le=1)]
+SearchedBeta = Annotated[Beta, Span(0.5, 1, "linear")]
 Clip = Annotated[Positive, Span(3e-4, 1, gradient_power=1)]
 Momentum = Annotated[Share, Span(0, 0.98, "momentum")]
 FullBatch = Literal["full"]
-
-
-def power(base: Tensor, exponent: Scalar) -> Tensor:
-    return base.reciprocal() if is_exactly(exponent, -1) else base.pow(exponent)
 
 
 def reciprocal_or_zero(norm: Tensor, beta: Scalar = 1.0) -> Tensor:
@@ -64,5 +63,5 @@ class Clipping(Rule):
 
     def clipped(self, direction: Vector, norm: Tensor, norm_scale: Scalar = 1.0) -> Move:
         level = norm if is_exactly(norm_scale, 1) else norm * norm_scale
-        excess = (level + self.delta).div_(self.clip)
-        return Move(direction, power(excess.clamp_min(1), -self.beta), norm, excess > 1)
+        scale, fired = clipping_scale(level, self.clip, self.beta, self.delta)
+        return Move(direction, scale, norm, fired)

@@ -39,7 +39,7 @@ class Spider(Rule):
     refresh_batch_size: BatchSize = "full"
 
     def step(self, w: Vector, state: State, oracle: Oracle) -> Move:
-        if oracle.steps % self.refresh_every == 0:
+        if oracle.every(self.refresh_every):
             estimate, _ = corrected(w, state, oracle, self.refresh_batch_size, None)
         else:
             estimate, _ = corrected(w, state, oracle, self.batch_size, 1.0)

@@ -1,14 +1,20 @@
 """An optimizer's entry in a recipe, and the grid of settings that it stands for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
+from gsbench.core.clipping import GradClip
+from gsbench.core.dotted import assign
 from gsbench.core.errors import InputError, suggest
 from gsbench.core.rule import Rule
+from gsbench.core.span import Span, spans_of
 from gsbench.loading.registry import Component, resolve
+from gsbench.optimizers.external import TorchOptimizer
+from gsbench.planning.groups import checked_groups, require_matches, with_optimizers_found
 from gsbench.planning.prescribed import with_theory
 from gsbench.planning.specs import OptimizerSpec
 from gsbench.recipe.built_in import Kind
@@ -49,7 +55,23 @@ class Entry:
         if isinstance(block.get("label"), list | dict) or not (label.strip() and label.isprintable()):
             raise complaint(block, "label", "optimizers", "must be one line of text; put it in quotes")
         component, rule = resolve_block("optimizers", block, subject or "optimizers")
-        return cls(label, component, rule, block, subject or f"optimizers.{label}")
+        return cls(label, component, rule, _with_dotted_clip(block), subject or f"optimizers.{label}")
+
+    @property
+    def is_native(self) -> bool:
+        return not issubclass(self.rule, TorchOptimizer)
+
+    def spans(self) -> dict[str, Span]:
+        """The settings that tuning searches beside the rate. A key such as `betas.1` lies inside another setting."""
+        clips = any(key.partition(".")[0] == "grad_clip" and value is not None for key, value in self.block.items())
+        return self.rule.spans() | {f"grad_clip.{name}": span for name, span in spans_of(GradClip).items() if clips}
+
+    @cached_property
+    def _groups(self) -> tuple[list[Any] | None, tuple[Component, ...]]:
+        return with_optimizers_found(self.block, self.subject)
+
+    def require_groups_match(self, names: Sequence[str]) -> None:
+        require_matches(self.block, self.subject, names)
 
     @property
     def listed(self) -> bool:
@@ -58,6 +80,8 @@ class Entry:
 
     def _axis(self, key: str) -> list[Any] | Range | None:
         value = self.block[key]
+        if key == "groups":
+            return None
         if is_range(value):
             span = validated(Range, value, value, f"{self.subject}.{key}")
             if span.count is None:
@@ -95,19 +119,45 @@ class Entry:
         for picks in product(*choices):
             yield fixed | {key: value for pick in picks for key, value in pick.items()}
 
+    def _nested(self, values: dict[str, Any]) -> dict[str, Any]:
+        nested = {key: value for key, value in values.items() if "." not in key}
+        if "groups" in nested:
+            nested["groups"] = self._groups[0]
+        for key in sorted(values.keys() - nested.keys()):
+            outer = key.partition(".")[0]
+            nested = assign({outer: self.rule.default_of(outer)} | nested, key, values[key])
+        return nested
+
     def build(self, values: dict[str, Any]) -> Rule:
         try:
-            values = with_theory(self.rule, values)
+            values = with_theory(self.rule, self._nested(values))
         except ValueError as error:
             raise complaint(self.block, "", self.subject, str(error)) from None
         except ArithmeticError:
             raise complaint(self.block, "lr", self.subject, "these constants give no finite settings") from None
-        return validated(self.rule, values, self.block, self.subject, _ENTRY_KEYS)
+        return checked_groups(
+            validated(self.rule, values, self.block, self.subject, _ENTRY_KEYS), self.block, self.subject
+        )
 
     def setting(self, values: dict[str, Any], batch_norm: bool = False) -> OptimizerSpec:
         rule = self.build(values)
         rule = rule.for_batch_norm() if batch_norm else rule
-        return OptimizerSpec(self.label, self.component, rule.resolved(), rule.rate)
+        return OptimizerSpec(self.label, self.component, rule.resolved(), rule.rate, self._groups[1])
+
+
+def _with_dotted_clip(block: Block) -> Block:
+    """`grad_clip` as keys such as `grad_clip.clip`, each of which can be a grid or be searched."""
+    given = block.get("grad_clip")
+    if given is None or (isinstance(given, list) and any(item is None or isinstance(item, dict) for item in given)):
+        return block
+    flat = block.without("grad_clip")
+    for name, value in given.items() if isinstance(given, dict) and not is_range(given) else [("clip", given)]:
+        flat.put(
+            f"grad_clip.{name}",
+            value,
+            given.origin_of(name) if isinstance(given, Block) else block.origin_of("grad_clip"),
+        )
+    return flat
 
 
 def _length(axis: list[Any] | Range) -> int:

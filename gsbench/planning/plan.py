@@ -78,7 +78,7 @@ class Plan:
             raise complaint(self.document, "warm_start", "", "must be a mapping: {name: gd, lr: 0.1, steps: 5}")
         steps = validated(_WarmSteps, {key: block[key] for key in block.keys() & {"steps"}}, block, "warm_start")
         entry = Entry.read(block.without("steps"), "warm_start")
-        if entry.count() > 1 or not entry.rule.lanes:
+        if entry.count() > 1 or not entry.is_native:
             raise complaint(block, "", "warm_start", "takes one setting of a native rule, with no grid")
         return entry.setting(next(entry.combinations())), steps.steps
 
@@ -100,7 +100,9 @@ class Plan:
         with problem.plugins.running():
             shape = measure_shape(problem, recipe.seeds, recipe.dtype, recipe.precision)
         require_budget_ends(self.document, recipe.budget, self.entries, shape.size)
-        if recipe.precision == "bfloat16" and shape.lanes:
+        for entry in self.entries if shape.parameters else ():
+            entry.require_groups_match(shape.parameters)
+        if recipe.precision == "bfloat16" and shape.metrics and not shape.effort.overhead:
             raise complaint(self.document, "precision", "", "bfloat16 is for networks only; remove it")
         return Task(
             problem,
@@ -118,16 +120,20 @@ class Plan:
             threads=recipe.threads,
             device=device,
             optimizers=tuple(dict.fromkeys(entry.component for entry in self.entries)),
+            replay=recipe.replay,
         )
 
 
 def largest_batch(setting: OptimizerSpec, shape: Shape) -> int:
-    sizes = [value for key, value in setting.params.items() if key.endswith("batch_size")]
+    settings = [*setting.params.items(), *setting.params.get("grad_clip", {}).items()]
+    sizes = [value for key, value in settings if key.endswith("batch_size")]
     return max(shape.size if size == "full" else int(size) for size in sizes)
 
 
 def require_batches_fit(task: Task, settings: Sequence[OptimizerSpec]) -> None:
-    bytes_per_sample = max(task.shape.bytes_per_seed / task.shape.size, 8 * task.shape.dim * task.shape.lanes)
+    bytes_per_sample = max(
+        task.shape.bytes_per_seed / task.shape.size, 8 * (task.shape.effort.activations or task.shape.effort.work)
+    )
     for setting in settings:
         size = largest_batch(setting, task.shape)
         if size > task.shape.size:

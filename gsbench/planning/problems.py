@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from gsbench.core.digest import digest_path
+from gsbench.core.effort import Effort
 from gsbench.core.errors import InputError
 from gsbench.core.memory import require_memory
 from gsbench.core.problem import Placement, Problem
@@ -104,6 +105,9 @@ def measure_shape(spec: ProblemSpec, seeds: tuple[int, ...], dtype: str, precisi
             if not spec.component.code:
                 raise
             continue  # The user's own error: each run that meets it fails with their traceback.
-        sizes = (built.size, built.dim, built.lanes, built.metrics, built.bytes_per_seed)
-        return Shape(*sizes, built.batch_norm, built.notes, problem.optimum)
-    return Shape(1, 1, False, ())
+        names = tuple(slot.name for slot in built.layout.slots)
+        sizes = (built.size, built.dim, built.effort, built.metrics, names, built.bytes_per_seed)
+        return Shape(
+            *sizes, built.batch_norm, built.notes, problem.optimum, getattr(problem, "evaluated_samples", None)
+        )
+    return Shape(1, 1, Effort(1), ())

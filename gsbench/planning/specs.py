@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gsbench.core.digest import digest
+from gsbench.core.effort import Effort
 from gsbench.loading.registry import Component
 from gsbench.loading.usage import Plugins
 
@@ -18,6 +19,8 @@ class OptimizerSpec:
     component: Component
     params: dict[str, Any]
     rate: float
+    of_groups: tuple[Component, ...] = ()
+    """The other optimizers that its groups name."""
 
     @property
     def record(self) -> dict[str, Any]:
@@ -26,11 +29,11 @@ class OptimizerSpec:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.record)
+        return digest([self.record, *(other.code for other in self.of_groups)] if self.of_groups else self.record)
 
     @property
     def components(self) -> list[Component]:
-        return [self.component]
+        return [self.component, *self.of_groups]
 
     def as_entry(self) -> dict[str, Any]:
         """The setting as a recipe gives it."""
@@ -67,12 +70,15 @@ class Shape:
 
     size: int
     dim: int
-    lanes: bool
+    effort: Effort
     metrics: tuple[str, ...]
+    parameters: tuple[str, ...] = ()
     bytes_per_seed: int = 0
     batch_norm: bool = False
     notes: tuple[str, ...] = ()
     optimum: float | None = None
+    evaluated: int | None = None
+    """The most samples of a split that an evaluation uses."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,7 @@ class Task:
     """All of the recipe's, so that copies of one plug-in keep their places whichever of them run together."""
     refinement: int = 1
     """By how much `evaluations` exceeds the recipe's. Runs that differ only in this are still paired."""
+    replay: bool = True
 
     def plugins(self, setting: OptimizerSpec | None = None) -> Plugins:
         """The plug-ins that build the problem and its starting point, and those that a run of `setting` adds."""

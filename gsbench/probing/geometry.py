@@ -10,7 +10,7 @@ from torch import Tensor
 from gsbench.core.oracle import BatchSize
 from gsbench.core.problem import Instance
 from gsbench.core.streams import Stream, generator
-from gsbench.core.vector import Vector
+from gsbench.core.vector import Lanes
 from gsbench.optimizers.scales import reciprocal_or_zero
 
 # A network is measured on this many of its samples, which bounds time and memory.
@@ -21,11 +21,11 @@ def _per_seed(value: Tensor) -> np.ndarray:
     return value.detach().double().cpu().numpy().reshape(-1)
 
 
-def _unit(vector: Vector) -> Vector:
+def _unit(vector: Lanes) -> Lanes:
     return vector.clone().scale_(reciprocal_or_zero(vector.norm()))
 
 
-def _angle(a: Vector, b: Vector) -> Tensor:
+def _angle(a: Lanes, b: Lanes) -> Tensor:
     """In degrees, from the chord, which unlike the cosine keeps small angles."""
     return ((_unit(a) - _unit(b)).norm() / 2).clamp(max=1).asin() * (360 / math.pi)
 
@@ -33,37 +33,38 @@ def _angle(a: Vector, b: Vector) -> Tensor:
 class Geometry:
     def __init__(self, instance: Instance, batch_size: BatchSize, beta: float) -> None:
         self._instance, self._batch_size, self._beta = instance, batch_size, beta
-        self._iterations, self._draws = (25, 200) if instance.lanes else (8, 20)
+        self._iterations, self._draws = (8, 20) if instance.effort.large else (25, 200)
         self._stream = Stream(instance.seeds, "probe", lambda rngs: instance.draws(rngs, False))
         self._pool: Tensor | None = None
-        if not instance.lanes and instance.size > POOL:
+        if instance.effort.large and instance.size > POOL:
             rows = generator(instance.seeds[0], "probe pool").permutation(instance.size)[:POOL]
             self._pool = torch.from_numpy(rows).to(instance.placement.device)
         self.reference = instance.batch(None if self._pool is None else self._pool[None], "probe")
         self._rng = generator(0, "probe direction")
-        self._eigenvector: Vector | None = None
+        self._eigenvector: Lanes | None = None
 
-    def _top_eigenvalue(self, w: Vector) -> Tensor:
+    def _top_eigenvalue(self, w: Lanes) -> Tensor:
         """In magnitude, by power iteration, started near the previous point's eigenvector."""
         vector = _unit(w.map(lambda part: self._instance.placement.tensor(self._rng.standard_normal(part.shape))))
         if self._eigenvector is not None:
             vector = _unit(vector.scale_(0.3).add_(self._eigenvector.map(torch.nan_to_num)))
         # The fused recurrent kernels have no second derivative.
         with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-            loss, leaves = self._instance.differentiable(w, self.reference)
+            leaves = [w.values.detach().requires_grad_()]
+            loss = self._instance.loss(Lanes(leaves[0], w.layout), self.reference)
             gradient = torch.autograd.grad(loss.sum(), leaves, create_graph=True, materialize_grads=True)
             for _ in range(self._iterations):
-                slope = Vector(list(gradient), w.lanes).dot(vector).sum()
+                slope = Lanes(gradient[0], w.layout).dot(vector).sum()
                 if not slope.requires_grad:  # A piecewise linear loss.
                     return torch.zeros_like(vector.norm())
-                product = Vector(
-                    list(torch.autograd.grad(slope, leaves, retain_graph=True, materialize_grads=True)), w.lanes
+                product = Lanes(
+                    torch.autograd.grad(slope, leaves, retain_graph=True, materialize_grads=True)[0], w.layout
                 )
                 vector = _unit(product)
         self._eigenvector = vector
         return product.norm()
 
-    def _secant(self, w: Vector, gradient: Vector, step: Vector) -> Tensor:
+    def _secant(self, w: Lanes, gradient: Lanes, step: Lanes) -> Tensor:
         """Along the optimizer's step, at a length that is local but clear of rounding."""
         size, length = w.norm(), step.norm()
         wanted = torch.where(size > 0, length.clamp(1e-3 * size, 0.02 * size), length)
@@ -76,7 +77,7 @@ class Geometry:
         draws = draws if self._pool is None else self._pool[draws % POOL]
         return self._instance.batch(draws, f"probe {self._stream.position}")
 
-    def _noise_and_bias(self, w: Vector, gradient: Vector) -> dict[str, np.ndarray]:
+    def _noise_and_bias(self, w: Lanes, gradient: Lanes) -> dict[str, np.ndarray]:
         """The mean of c·g is taken as mean(c)·∇f + cov(c, g), which removes most sampling error."""
         norm = gradient.norm()
         errors: list[Tensor] = []
@@ -103,7 +104,7 @@ class Geometry:
         angles = {f"bias_{name}": _per_seed(_angle(mean_step, gradient)) for name, mean_step in sums.items()}
         return angles | {"errors": np.stack([_per_seed(error) for error in errors], axis=1)}
 
-    def measure(self, w: Vector, step: Vector) -> dict[str, np.ndarray]:
+    def measure(self, w: Lanes, step: Lanes) -> dict[str, np.ndarray]:
         """One value per seed; `errors` has a row of batch gradients' errors per seed."""
         loss, gradient = self._instance.loss_and_gradient(w, self.reference)
         values = {
@@ -116,7 +117,7 @@ class Geometry:
             return values | {"errors": np.zeros((len(values["loss"]), 1))}
         return values | self._noise_and_bias(w, gradient)
 
-    def least_loss(self, w: Vector) -> np.ndarray:
+    def least_loss(self, w: Lanes) -> np.ndarray:
         """Each seed's local minimum near `w`, by L-BFGS on the full loss."""
         from scipy.optimize import minimize
 
@@ -125,7 +126,7 @@ class Geometry:
 
             def loss_and_gradient(x: np.ndarray, seed: int = seed) -> tuple[float, np.ndarray]:
                 points[seed, 0] = self._instance.placement.tensor(x)
-                loss, gradient = self._instance.loss_and_gradient(Vector([points], lanes=True), self.reference)
+                loss, gradient = self._instance.loss_and_gradient(Lanes(points, w.layout), self.reference)
                 return float(loss[seed]), _per_seed(gradient.parts[0][seed])
 
             start = _per_seed(points[seed].nan_to_num(0, 0, 0))

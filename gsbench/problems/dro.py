@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gsbench.core.problem import Data, Instance, Placement
 from gsbench.core.settings import NonNegative, Positive
-from gsbench.core.vector import Vector
+from gsbench.core.vector import Lanes
 from gsbench.instances.stacked import Arrays, ClosedFormInstance, row_norms
 from gsbench.problems.divergences import ChiSquared, Divergence, KullbackLeibler, SmoothedCVaR
 from gsbench.problems.products import times_transposed
@@ -69,7 +69,8 @@ class DROInstance(ClosedFormInstance):
             "cvar": SmoothedCVaR(problem.cvar_level),
         }
         self._divergence = divergences[problem.divergence]
-        self.metrics += ("validation_loss",) * bool(self.validation)
+        if self.validation:
+            self.metrics += ("validation_loss",)
 
     def _scaled_excess(self, points: Tensor, errors: Tensor) -> Tensor:
         """t = (ℓ − η)/λ for every sample."""
@@ -85,27 +86,27 @@ class DROInstance(ClosedFormInstance):
         fit = (weights.mul_(errors) @ x).div_(x.shape[-2])
         return torch.cat([fit.addcmul_(mass, w.sign() / (1 + w.abs()), value=self._regularization), 1 - mass], -1)
 
-    def _errors(self, w: Vector, batch: Arrays) -> Tensor:
-        return torch.baddbmm(batch[1].unsqueeze(1), w.parts[0][..., :-1], batch[0].mT, beta=-1)
+    def _errors(self, w: Lanes, batch: Arrays) -> Tensor:
+        return torch.baddbmm(batch[1].unsqueeze(1), w.values[..., :-1], batch[0].mT, beta=-1)
 
-    def loss(self, w: Vector, batch: Arrays) -> Tensor:
-        return self._dual(self._scaled_excess(w.parts[0], self._errors(w, batch)), w.parts[0][..., -1:])
+    def loss(self, w: Lanes, batch: Arrays, main: bool = False) -> Tensor:
+        return self._dual(self._scaled_excess(w.values, self._errors(w, batch)), w.values[..., -1:])
 
-    def gradient(self, w: Vector, batch: Arrays, main: bool = False) -> Vector:
-        points, errors = w.parts[0], self._errors(w, batch)
-        return Vector([self._gradient(points, errors, self._scaled_excess(points, errors), batch[0])], True)
+    def gradient(self, w: Lanes, batch: Arrays, main: bool = False) -> Lanes:
+        points, errors = w.values, self._errors(w, batch)
+        return Lanes(self._gradient(points, errors, self._scaled_excess(points, errors), batch[0]), self.layout)
 
-    def measure(self, seed: int, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
-        x, y = (array[seed] for array in self.train)
-        w = points[:, :-1].contiguous()
+    def measure(self, seeds: slice, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
+        x, y = self.train[0][seeds], self.train[1][seeds, None]
+        w = points[..., :-1].contiguous()
         errors = times_transposed(w, x).sub_(y)
         # Ψ does not depend on η; leaving it out keeps a runaway η from costing digits.
         t = self._scaled_excess(torch.nn.functional.pad(w, (0, 1)), errors)
         shift = self._divergence.best_shift(t)
-        values = {"objective": self._dual(t - shift, self._penalty * shift)[:, 0]}
+        values = {"objective": self._dual(t - shift, self._penalty * shift)[..., 0]}
         if "grad_norm" in metrics:
-            values["grad_norm"] = row_norms(self._gradient(points, errors, t - points[:, -1:] / self._penalty, x))
+            values["grad_norm"] = row_norms(self._gradient(points, errors, t - points[..., -1:] / self._penalty, x))
         if "validation_loss" in metrics:
-            x, y = (array[seed] for array in self.validation)
+            x, y = self.validation[0][seeds], self.validation[1][seeds, None]
             values["validation_loss"] = (w @ x.mT - y).square().mean(-1) / 2
         return values

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gsbench.core.problem import Data, Instance, Placement, Problem
 from gsbench.core.settings import NonNegative, Positive
-from gsbench.core.vector import Vector
+from gsbench.core.vector import Lanes
 from gsbench.instances.stacked import Arrays, ClosedFormInstance, row_norms
 from gsbench.problems.products import times_transposed
 
@@ -40,7 +40,10 @@ class LinearInstance(ClosedFormInstance):
         super().__init__(seeds, placement, data)
         self._problem = problem
         self._truths = [placement.tensor(item.truth) for item in data if item.truth is not None]
-        self.metrics += ("distance",) * bool(self._truths) + ("validation_loss",) * bool(self.validation)
+        if self._truths:
+            self.metrics += ("distance",)
+        if self.validation:
+            self.metrics += ("validation_loss",)
 
     def _penalized(self, points: Tensor, z: Tensor, y: Tensor) -> Tensor:
         loss = self._problem.link(z, y)
@@ -51,27 +54,27 @@ class LinearInstance(ClosedFormInstance):
         gradient = pulled.mul_(-scale / samples)
         return gradient.add_(points, alpha=scale * self._problem.l2) if self._problem.l2 else gradient
 
-    def loss(self, w: Vector, batch: Arrays) -> Tensor:
-        (points,), (x, y) = w.parts, batch
+    def loss(self, w: Lanes, batch: Arrays, main: bool = False) -> Tensor:
+        points, (x, y) = w.values, batch
         loss = self._penalized(points, torch.bmm(points, x.mT), y.unsqueeze(1))
         return loss.unsqueeze(-1) * self._problem.loss_scale
 
-    def gradient(self, w: Vector, batch: Arrays, main: bool = False) -> Vector:
-        (points,), (x, y) = w.parts, batch
+    def gradient(self, w: Lanes, batch: Arrays, main: bool = False) -> Lanes:
+        points, (x, y) = w.values, batch
         pull = self._problem.pull(torch.bmm(points, x.mT), y.unsqueeze(1))
-        return Vector([self._gradient(points, torch.bmm(pull, x), x.shape[1])], lanes=True)
+        return Lanes(self._gradient(points, torch.bmm(pull, x), x.shape[1]), self.layout)
 
-    def measure(self, seed: int, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
-        x, y = (array[seed] for array in self.train)
+    def measure(self, seeds: slice, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
+        x, y = self.train[0][seeds], self.train[1][seeds, None]
         z = times_transposed(points, x)
         values = {"objective": self._penalized(points, z, y) * self._problem.objective_scale}
         if "grad_norm" in metrics:
             pulled = times_transposed(self._problem.pull(z, y), x.mT)
             values["grad_norm"] = row_norms(self._gradient(points, pulled, self.size))
         if "distance" in metrics:
-            truth = self._truths[seed]
+            truth = torch.stack(self._truths[seeds]).unsqueeze(1)
             values["distance"] = torch.minimum(row_norms(points - truth), row_norms(points + truth))
         if "validation_loss" in metrics:
-            x, y = (array[seed] for array in self.validation)
+            x, y = self.validation[0][seeds], self.validation[1][seeds, None]
             values["validation_loss"] = self._problem.link(times_transposed(points, x), y)
         return values

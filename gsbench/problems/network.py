@@ -1,107 +1,99 @@
-"""Problems given as an nn.Module and a data set."""
+"""Problems given as a torch module with its data."""
 
-import copy
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from inspect import Parameter, signature
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import Dataset, default_collate
+from torch.utils.data import Dataset, IterableDataset, default_collate
 
+from gsbench.core.errors import InputError
 from gsbench.core.problem import Data, Instance, Placement, Problem
-from gsbench.core.streams import generator
-from gsbench.instances.modules import ModuleInstance, seeded
-from gsbench.instances.stacked import Arrays
-from gsbench.problems.tensor import MappedInstance, Score
-
-_MOST_PARAMETERS_ON_LANES = 20_000
-# vmap has no fast rule for these.
-_NOT_ON_LANES = (nn.modules.conv._ConvNd, nn.RNNBase, nn.MultiheadAttention)
+from gsbench.core.settings import Count
+from gsbench.instances.modules import ModuleInstance
+from gsbench.instances.small_networks import mapped, maps_exactly, may_be_mapped
+from gsbench.problems.losses import accuracies, own_loss, usual_loss
 
 
 def _as_arrays(split: Any) -> Any:
     if not isinstance(split, Dataset):
         return split
     samples: Any = split
-    return tuple(default_collate([samples[index] for index in range(len(samples))]))
+    rows = list(samples) if isinstance(split, IterableDataset) else [samples[i] for i in range(len(samples))]
+    try:
+        collated = default_collate(rows)
+    except RuntimeError as error:
+        raise InputError(f"the samples of a data set must have one shape, so pad them: {error}") from None
+    return collated if isinstance(collated, Mapping) else tuple(collated)
+
+
+@cache
+def _takes(forward: Callable[..., Any]) -> tuple[list[str], bool]:
+    """The names of `forward`'s arguments, and whether it takes any others."""
+    parameters = list(signature(forward).parameters.values())[1:]
+    named = [item.name for item in parameters if item.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)]
+    return named, len(named) < len(parameters)
 
 
 class NetworkProblem(Problem):
-    """Subclass this and write `build`, which returns `Data(train=(inputs, targets))`, and `model`."""
+    """Subclass this and write `build`, which returns `Data(train=(inputs, targets))`, and `model`.
+
+    Args:
+        evaluated_samples: Evaluate on at most this many evenly spread samples of each split.
+    """
+
+    evaluated_samples: Count | None = None
 
     @abstractmethod
     def model(self, data: Data) -> nn.Module:
         """A new network. torch's generator is already seeded."""
 
-    def inputs(self, stored: Tensor, dtype: torch.dtype) -> Tensor:
+    def inputs(self, stored: Any, dtype: torch.dtype) -> Any:
         """What the network is fed for a batch of stored inputs."""
         return stored
 
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """The loss of each sample: cross-entropy for class numbers, half the squared error for floats."""
-        if targets.is_floating_point():
-            return (outputs.reshape(targets.shape) - targets).square() / 2
-        # Spelled out, because vmap turns cross_entropy into a much slower decomposition.
-        return -outputs.log_softmax(-1).gather(-1, targets.long().unsqueeze(-1))
+    def augment(self, inputs: Any) -> Any:
+        """Changes the inputs of a training batch. torch's generator is seeded for that batch."""
+        return inputs
 
-    def scores(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
+    def arguments(self, model: nn.Module, inputs: Any, targets: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """How the model is called. Several inputs go in order and a dict goes by name, if `forward` takes them so."""
+        if isinstance(inputs, Tensor):
+            return (inputs,), {}
+        names, takes_others = _takes(type(model).forward)
+        if isinstance(inputs, Mapping) and (takes_others or inputs.keys() <= set(names)):
+            return (), {**inputs, "labels": targets} if "labels" in names else dict(inputs)
+        if isinstance(inputs, Mapping) and len(inputs) == 1:
+            return tuple(inputs.values()), {}
+        spread = isinstance(inputs, list | tuple) and (takes_others or len(names) > 1)
+        return tuple(inputs) if spread else (inputs,), {}
+
+    def loss(self, outputs: Any, targets: Any) -> Tensor:
+        """The loss of each sample: cross-entropy for class numbers, half the squared error for floats."""
+        own = own_loss(outputs)
+        return usual_loss(outputs, targets) if own is None else own
+
+    def scores(self, outputs: Any, targets: Any) -> dict[str, Tensor]:
         """What is reported for the validation and test splits."""
-        scores = {"loss": self.loss(outputs, targets)}
-        if not targets.is_floating_point() and outputs.shape[:-1] == targets.shape and outputs.shape[-1] > 1:
-            scores["accuracy"] = (outputs.argmax(-1) == targets).to(outputs.dtype)
-        return scores
+        right = accuracies(outputs, targets)
+        return {"loss": self.loss(outputs, targets)} | ({} if right is None else {"accuracy": right})
 
     def data_for(self, seed: int) -> Data:
         data = super().data_for(seed)
         return replace(data, **{name: _as_arrays(getattr(data, name)) for name in ("train", "validation", "test")})
 
-    def _seeded(self, seed: int) -> tuple[Data, nn.Module]:
-        data = self.data_for(seed)
-        with seeded(int(generator(seed, "weights").integers(2**62)), "cpu"):
-            return data, self.model(data)
-
-    def instance(self, seeds: Sequence[int], placement: Placement) -> Instance:
-        if not placement.bfloat16 and self._fits_lanes:
-            return self._on_lanes(seeds, placement)
-        (seed,) = seeds
-        return ModuleInstance(self, seed, placement, *self._seeded(seed))
+    def _modules(self, seeds: Sequence[int], placement: Placement) -> ModuleInstance:
+        return ModuleInstance(self, self.model, seeds, placement, [self.data_for(seed) for seed in seeds])
 
     @cached_property
-    def _fits_lanes(self) -> bool:
-        """Whether the network is small, keeps no state and draws no random numbers."""
-        module = self._seeded(0)[1]
-        if (
-            sum(parameter.numel() for parameter in module.parameters()) > _MOST_PARAMETERS_ON_LANES
-            or any(True for _ in module.buffers())
-            or not all(parameter.requires_grad for parameter in module.parameters())
-            or any(isinstance(layer, _NOT_ON_LANES) for layer in module.modules())
-        ):
-            return False
-        try:
-            trial = self._on_lanes([0, 0], Placement())
-            trial.gradient(trial.start(), trial.batch(torch.zeros(2, 2, dtype=torch.long), ""))
-        except RuntimeError:
-            return False
-        return True
+    def _maps_exactly(self) -> bool:
+        plain = type(self).augment is NetworkProblem.augment
+        return plain and maps_exactly(self._modules([0, 1], Placement(dtype=torch.float64)))
 
-    def _on_lanes(self, seeds: Sequence[int], placement: Placement) -> Instance:
-        built = [self._seeded(seed) for seed in seeds]
-        module = copy.deepcopy(built[0][1]).to(placement.device, placement.dtype)
-        names = [name for name, _ in module.named_parameters()]
-
-        def scores(w: list[Tensor], batch: Arrays) -> dict[str, Tensor]:
-            inputs = self.inputs(batch[0], placement.dtype)
-            outputs = torch.func.functional_call(module, dict(zip(names, w, strict=True)), (inputs,))
-            return self.scores(outputs, batch[1])
-
-        def score(name: str) -> Score:
-            return lambda w, batch: scores(w, batch)[name]
-
-        data = [replace(item, start=nn.utils.parameters_to_vector(net.parameters())) for item, net in built]
-        offered = scores(list(module.parameters()), tuple(placement.tensor(a[:2]) for a in data[0].train))
-        instance = MappedInstance(seeds, placement, data, {name: score(name) for name in offered})
-        instance.shapes = [parameter.shape for parameter in module.parameters()]
-        return instance
+    def instance(self, seeds: Sequence[int], placement: Placement) -> Instance:
+        real = self._modules(seeds, placement)
+        return mapped(real) if may_be_mapped(real) and self._maps_exactly else real

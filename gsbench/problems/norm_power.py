@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gsbench.core.problem import Data, Instance, Placement, Problem
 from gsbench.core.settings import Count, NonNegative, Positive
-from gsbench.core.vector import Vector
+from gsbench.core.vector import Lanes
 from gsbench.instances.stacked import Arrays, ClosedFormInstance, row_norms, stacked
 
 _VALUES_PER_BLOCK = 2**14
@@ -120,16 +120,16 @@ class PowerInstance(ClosedFormInstance):
     def _noise(self, gradient: Tensor, batch: Arrays) -> Tensor:
         return (self._problem.tau1 * row_norms(gradient).unsqueeze(-1) + self._problem.tau2) * batch[0]
 
-    def loss(self, w: Vector, batch: Arrays) -> Tensor:
-        value, gradient = self._exact(w.parts[0], self._matrices)
+    def loss(self, w: Lanes, batch: Arrays, main: bool = False) -> Tensor:
+        value, gradient = self._exact(w.values, self._matrices)
         if not batch:
             return value
-        return value + (self._noise(gradient.detach(), batch) * w.parts[0]).sum(-1, keepdim=True)
+        return value + (self._noise(gradient.detach(), batch) * w.values).sum(-1, keepdim=True)
 
-    def gradient(self, w: Vector, batch: Arrays, main: bool = False) -> Vector:
-        gradient = self._exact(w.parts[0], self._matrices)[1]
-        return Vector([gradient.add_(self._noise(gradient, batch)) if batch else gradient], lanes=True)
+    def gradient(self, w: Lanes, batch: Arrays, main: bool = False) -> Lanes:
+        gradient = self._exact(w.values, self._matrices)[1]
+        return Lanes(gradient.add_(self._noise(gradient, batch)) if batch else gradient, self.layout)
 
-    def measure(self, seed: int, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
-        value, gradient = self._exact(points, None if self._matrices is None else self._matrices[seed])
-        return {"objective": value[:, 0], "grad_norm": row_norms(gradient), "distance": row_norms(points)}
+    def measure(self, seeds: slice, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
+        value, gradient = self._exact(points, None if self._matrices is None else self._matrices[seeds])
+        return {"objective": value[..., 0], "grad_norm": row_norms(gradient), "distance": row_norms(points)}

@@ -26,7 +26,9 @@ class _OneDnnProduct(torch.autograd.Function):
 
 
 def times_transposed(rows: Tensor, matrix: Tensor) -> Tensor:
-    """rows @ matrix.T"""
+    """rows @ matrix.mT"""
+    if rows.ndim == 3:
+        return times_transposed(rows[0], matrix[0])[None] if len(rows) == 1 else rows @ matrix.mT
     if (
         rows.shape[0] * matrix.numel() >= _WORTH_ONEDNN
         and rows.is_cpu

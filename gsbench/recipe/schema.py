@@ -111,6 +111,7 @@ class Recipe(Settings):
     sampling: Literal["replacement", "shuffle"] = "replacement"
     diverged_above: float | None = None
     timed: bool = False
+    replay: bool = True
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     expect: tuple[Expectation, ...] = ()
     search: Search = Field(default_factory=Search)

@@ -38,7 +38,7 @@ def _has_settings(entry: Entry, tuned: bool) -> bool:
     fields = entry.rule.model_fields
     if isinstance(entry.block.get("lr"), dict) and not is_range(entry.block["lr"]):  # A theorem gives them.
         return True
-    has_default_rate = bool(fields["lr"].default) or not entry.rule.lanes
+    has_default_rate = bool(fields["lr"].default) or not entry.is_native
     has_rate = bool(entry.block.keys() & set(RATES)) or (has_default_rate and entry.listed and not tuned)
     return has_rate and all(name in entry.block for name in fields if fields[name].is_required())
 

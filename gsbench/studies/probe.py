@@ -36,7 +36,7 @@ def _followed(plan: Plan, task: Task, session: Session, label: str | None) -> Op
     """Of the candidates, the one that gets furthest without diverging; on a network, the first."""
     entries = [entry for entry in plan.entries if label is None or entry.label in plan.labels(label)]
     settings = plan.settings(entries, task.shape.batch_norm)
-    if len(settings) == 1 or not task.shape.lanes:
+    if len(settings) == 1 or task.shape.effort.large:
         return settings[0]
     quick = replace(task, evaluations=min(task.evaluations, 20), metrics=("objective",))
     (rows,) = session.runs([Request(quick, settings, plan.recipe.seeds[:_SEEDS_ON_LANES])], "choosing a trajectory")
@@ -62,9 +62,9 @@ def trace(
                 training.step()
                 continue
             marks = [mark for mark in marks if mark > training.progress]
-            before = instance.flatten(training.w).clone()
+            before = training.w.clone()
             training.step()
-            point = geometry.measure(before, instance.flatten(training.w) - before)
+            point = geometry.measure(before, training.w - before)
             measured.append(point | {"step": np.full(len(seeds), training.oracle.steps - 1.0)})
             session.progress.moved(1 - len(marks) / points)
     return {name: np.stack([values[name] for values in measured]) for name in measured[0]}, training, geometry
@@ -74,9 +74,9 @@ def _gaps(task: Task, losses: np.ndarray, training: Training, geometry: Geometry
     """The loss above its optimum, and where that optimum comes from."""
     if task.shape.optimum is not None:
         return losses - task.shape.optimum, "known"
-    if not task.shape.lanes:
+    if task.shape.effort.large:
         return (losses if (losses >= 0).all() else losses * np.nan), "taken as 0, a lower bound"
-    least = np.fmin(geometry.least_loss(training.instance.flatten(training.w)), np.nanmin(losses, axis=0))
+    least = np.fmin(geometry.least_loss(training.w), np.nanmin(losses, axis=0))
     gaps = losses - least
     return np.where(gaps > 1e-4 * np.abs(least), gaps, np.nan), "estimated by L-BFGS"
 
@@ -85,7 +85,7 @@ def measure(
     task: Task, setting: OptimizerSpec, seeds: Sequence[int], size: BatchSize, points: int, session: Session
 ) -> ProbeFindings:
     with (
-        configured(session.devices[0], task.threads or (1 if task.shape.lanes else None), task.precision),
+        configured(session.devices[0], task.threads or (1 if not task.shape.effort.large else None), task.precision),
         task.plugins(setting).running(),
     ):
         traced, training, geometry = trace(task, setting, seeds, size, points, session)
@@ -101,7 +101,7 @@ def measure(
         followed=setting.label,
         seeds=list(seeds),
         steps=training.oracle.steps,
-        measured_on=task.shape.size if task.shape.lanes else min(POOL, task.shape.size),
+        measured_on=task.shape.size if not task.shape.effort.large else min(POOL, task.shape.size),
         smoothness=fit_smoothness(norms, np.fmax(values["secant"], values["hessian"])),
         pl=fit_pl(norms, values["gap"], optimum),
         noise=fit_noise(norms, errors, size),
@@ -117,11 +117,11 @@ def probe(
     plan.require_optimizers()
     task = session.task(plan)
     setting = _followed(plan, task, session, label)
-    lanes = task.shape.lanes and setting.component.load().lanes
+    lanes = not task.shape.effort.large and setting.component.load().lanes
     size = batch_size or setting.params["batch_size"]
     seeds = plan.recipe.seeds[: _SEEDS_ON_LANES if lanes else 1]
     try:
-        found = measure(task, setting, seeds, size, points or (48 if task.shape.lanes else 12), session)
+        found = measure(task, setting, seeds, size, points or (48 if not task.shape.effort.large else 12), session)
     except InputError:
         raise
     except Exception as error:
@@ -132,7 +132,9 @@ def probe(
     findings = Findings(probe=replace(found, suggested=entries))
     manifest = Manifest(f"{plan.name}-probe", "probe", dict(plan.document), findings=findings)
     checks = (
-        [Request(task, settings, plan.recipe.seeds, plan.target, "suggested")] if settings and task.shape.lanes else []
+        [Request(task, settings, plan.recipe.seeds, plan.target, "suggested")]
+        if settings and not task.shape.effort.large
+        else []
     )
     results = session.experiment(manifest, checks)
     if not settings:

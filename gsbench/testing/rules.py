@@ -8,11 +8,13 @@ import torch
 from pydantic import ValidationError
 from torch.testing import assert_close
 
+from gsbench.core.groups import treatments
 from gsbench.core.problem import Placement
 from gsbench.core.rule import Rule
-from gsbench.core.vector import Vector
+from gsbench.engine.checkpoint import load_state
 from gsbench.engine.training import Training
 from gsbench.problems.regression import QuarticRegression
+from gsbench.stepping.rules import RuleStepper
 
 _STEPS = 6
 
@@ -21,7 +23,7 @@ def _training(rules: Sequence[Rule], seeds: Sequence[int] = (0,), device: str = 
     instance = QuarticRegression(data="synthetic", rows=40, features=4).instance(
         seeds, Placement(device, torch.float64)
     )
-    return Training(instance, rules, instance.start().scale_(0.3), ("steps", 2 * _STEPS))
+    return Training(instance, rules, instance.start(len(rules)).scale_(0.3), ("steps", 2 * _STEPS))
 
 
 @torch.no_grad()
@@ -68,8 +70,7 @@ def _check_resume(rule: Rule) -> None:
     _advanced(original)
     torch.save(original.state_dict(), file)
     file.seek(0)
-    with torch.serialization.safe_globals([Vector]):
-        resumed.load_state_dict(torch.load(file, weights_only=True))
+    resumed.load_state_dict(load_state(file, "cpu"))
     assert_close(_advanced(resumed), _advanced(original), rtol=0, atol=0, msg="the rule keeps state outside `state`")
 
 
@@ -85,7 +86,7 @@ def _check_zero_gradient(rule: Rule) -> None:
 def _check_leaves_w(rule: Rule) -> None:
     training = _training([rule])
     start = training.w.clone()
-    training.rule.step(training.w, training.state, training.oracle)
+    RuleStepper([rule], [treatments([], start.layout)], start).move(training.w, training.oracle)
     assert_close(training.w.parts, start.parts, rtol=0, atol=0, msg="`step` must return its move, not change `w`")
 
 

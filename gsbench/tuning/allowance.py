@@ -38,7 +38,7 @@ def run_seconds(plan: Plan, task: Task) -> float:
     """Roughly what one run costs. It is counted and not timed, so that every machine makes the same plan."""
     if task.unit == "seconds":
         return task.budget
-    return 0.001 if task.shape.lanes else 5
+    return 5 if task.shape.effort.large else 0.001
 
 
 def is_cheap(plan: Plan, task: Task) -> bool:

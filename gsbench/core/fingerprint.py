@@ -1,0 +1,109 @@
+"""A record of the Python state that some objects can reach. Two records differ if any of it has changed.
+
+Libraries' instances are looked into, but only users' own classes, functions and modules are.
+"""
+
+import random
+import sys
+import sysconfig
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
+from logging import Logger
+from pathlib import Path
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+_PLAIN = (type(None), bool, int, str, bytes, range, torch.dtype, torch.device)
+_LONGEST = 1000
+_LIBRARIES = (str(Path(__file__).parents[1]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+
+
+@cache
+def _is_library(module: str) -> bool:
+    if module not in sys.modules or module == "__main__":
+        return False
+    file = getattr(sys.modules[module], "__file__", None) or _LIBRARIES[0]
+    return file.startswith(_LIBRARIES) or "-packages" in file
+
+
+def _named_by(function: FunctionType) -> list[Any]:
+    """The globals that a function's code mentions."""
+    names, codes = set[str](), [function.__code__]
+    for code in codes:
+        names.update(code.co_names)
+        codes += [constant for constant in code.co_consts if isinstance(constant, type(code))]
+    return [function.__globals__.get(name) for name in sorted(names)]
+
+
+def _attributes(value: Any) -> list[Any]:
+    return [item for name, item in vars(value).items() if not name.startswith(("__pydantic", "__builtins", "_abc"))]
+
+
+def _look(value: Any) -> tuple[Any, list[Any]]:
+    """What stands for a value itself, and the values that it holds."""
+    if isinstance(value, torch.Tensor):
+        return (id(value), 0 if value.requires_grad or value.is_inference() else value._version), []
+    if isinstance(value, np.ndarray):
+        return (value.tobytes() if value.size <= _LONGEST else id(value)), []
+    if isinstance(value, np.random.Generator):
+        return repr(value.bit_generator.state), []
+    if isinstance(value, np.random.RandomState):
+        return None, [value.get_state()]
+    if isinstance(value, random.Random):
+        return (object() if isinstance(value, random.SystemRandom) else value.getstate()), []
+    if isinstance(value, torch.Generator):
+        return value.get_state().numpy().tobytes(), []
+    if isinstance(value, Mapping):
+        return len(value), [item for pair in list(value.items())[-_LONGEST:] for item in pair]
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return len(value), list(value)[-_LONGEST:]
+    if isinstance(value, MethodType):
+        return None, [value.__func__, value.__self__]
+    if isinstance(value, staticmethod | classmethod):
+        return None, [value.__func__]
+    if isinstance(value, partial):
+        return None, [value.func, value.args, value.keywords]
+    if isinstance(value, property):
+        return None, [value.fget]
+    if isinstance(value, FunctionType):
+        held = [vars(value), *(cell.cell_contents for cell in value.__closure__ or ())]
+        if _is_library(value.__globals__.get("__name__", "")):  # It may be a decorator round the user's function.
+            return None, [getattr(value, "__wrapped__", None)]
+        return None, [*held, value.__defaults__, value.__kwdefaults__, *_named_by(value)]
+    if isinstance(value, type):
+        return None, [] if _is_library(value.__module__) else [*_attributes(value), *value.__bases__]
+    if isinstance(value, ModuleType):
+        return None, [] if _is_library(value.__name__) else _attributes(value)
+    if isinstance(value, Logger):
+        return None, []
+    if isinstance(value, Iterator):  # It hides its place, so it counts as changed.
+        return object(), []
+    slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ()) if name != "__weakref__"]
+    if hasattr(value, "__dict__") or slots:
+        return None, [type(value), *slots, *(_attributes(value) if hasattr(value, "__dict__") else ())]
+    return repr(value), []
+
+
+def fingerprint(*roots: Any, ignoring: Iterable[Any] = ()) -> list[Any]:
+    """The objects in `ignoring` may change, but not be replaced."""
+    marks: list[Any] = []
+    seen = {id(value): value for value in ignoring}
+    waiting = list(roots)
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, _PLAIN):
+            marks.append(value)
+        elif isinstance(value, float):
+            marks.append(value.hex())
+        elif id(value) in seen:
+            marks.append(id(value) if isinstance(value, torch.Tensor) else None)
+        else:
+            seen[id(value)] = value
+            mark, held = _look(value)
+            marks.append(mark)
+            waiting += held
+    return marks

@@ -1,0 +1,81 @@
+"""A lane's gradient as a recorded graph on the lane's own queue, wherever that gives the eager result."""
+
+from collections import Counter
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
+
+from gsbench.core.fingerprint import fingerprint
+from gsbench.core.randomness import random_state, seeded
+from gsbench.core.vector import copy_all
+from gsbench.instances.module_lane import Gradient, ModuleLane
+from gsbench.instances.samples import Samples
+from gsbench.instances.scoring import Scorer
+from gsbench.replay.queues import Queue
+from gsbench.replay.rehearsal import Recording, Rehearsal
+
+
+class _Graph(NamedTuple):
+    recording: Recording
+    samples: list[Tensor]
+
+
+class ReplayedLane:
+    """There is a graph for each size of batch, and for whether it advances running statistics."""
+
+    def __init__(self, lane: ModuleLane, scorer: Scorer, queue: Queue) -> None:
+        self.lane, self.queue, self._scorer = lane, queue, scorer
+        self._graphs: dict[Any, _Graph] = {}
+        self._calls: Counter[Any] = Counter()
+        self._replays = queue.captures
+        self._weights = self._gradient = torch.empty(0)
+
+    def _python_state(self) -> Any:
+        marks = fingerprint(
+            self.lane.module, type(self._scorer.network), vars(self._scorer.network), ignoring=self.lane.changing()
+        )
+        return marks, random_state("cpu")[1:]
+
+    def _record(self, key: Any, row: Tensor, samples: Samples, advance: bool) -> bool:
+        if not self._weights.numel():
+            self._weights, self._gradient = torch.empty_like(row), torch.empty_like(row)
+        self._weights.copy_(row)
+        fixed = tree_map(torch.clone, samples)
+        function = partial(self.lane.gradient, self._weights, fixed, self._gradient, advance)
+        rehearsal = Rehearsal(self.queue, [self._gradient, *self.lane.changing()], row.device)
+        tolerance = 5e-2 if self._scorer.placement.bfloat16 else 5e-3
+        self.lane.bind(self._weights)
+        if recording := rehearsal.is_steady(function) and rehearsal.record(function, tolerance):
+            self._graphs[key] = _Graph(recording, tree_leaves(fixed))
+        return key in self._graphs
+
+    def _eager(self, key: Any, row: Tensor, samples: Samples, out: Tensor, advance: bool, seed: int) -> Gradient:
+        self._calls[key] += 1
+        # A first call may fill caches, so it is the second that has to leave Python's state as it was.
+        watching = self._replays and self._calls[key] == 2
+        with seeded(seed, self._scorer.placement.device):
+            before = watching and self._python_state()
+            gradient = self.lane.gradient(row, samples, out, advance)
+            steady = watching and before == self._python_state()
+        if watching and not (steady and self._record(key, row, samples, advance)):
+            # What one kind of call changes, the graphs of the others would not see.
+            self._replays = False
+            self._graphs.clear()
+        return gradient
+
+    def gradient(self, row: Tensor, samples: Samples, out: Tensor, advance: bool, seed: int) -> Gradient:
+        """Call this while `queue` is issuing. The results last until the next call."""
+        leaves = list(samples) if all(isinstance(part, Tensor) for part in samples) else tree_leaves(samples)
+        key = (len(leaves[0]), advance)
+        if key not in self._graphs:
+            return self._eager(key, row, samples, out, advance, seed)
+        recording, fixed = self._graphs[key]
+        self._weights.copy_(row)
+        copy_all(fixed, leaves)
+        recording.replay(seed)
+        out.copy_(self._gradient)
+        gradient: Gradient = recording.results
+        return gradient

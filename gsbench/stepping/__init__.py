@@ -1,0 +1,1 @@
+"""How an optimizer of any kind takes a step on many lanes."""

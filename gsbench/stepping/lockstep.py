@@ -1,0 +1,235 @@
+"""Steps the objects of a torch.optim class side by side, on one batched gradient."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+
+from gsbench.core.groups import Treatment
+from gsbench.core.layout import Layout
+from gsbench.core.rule import Move
+from gsbench.core.vector import Lane, Lanes, Scalar
+from gsbench.optimizers.external import TorchOptimizer
+from gsbench.stepping.elementwise import Elementwise
+from gsbench.stepping.stepper import Isolation, LaneOracle, NeedsIsolation, Stepper
+from gsbench.stepping.torch_object import AskingParameter, TorchObject
+
+# Beyond this size a step's arithmetic outweighs its Python, and seeds gain nothing by sharing an object.
+_LARGEST_TO_STACK = 2**16
+_ASKS_FOR_A_GRAPH = ("does not require grad", "create_graph", "grad_fn")
+
+
+def _rearranged(rows: Tensor, old: Layout, new: Layout) -> Tensor:
+    return rows if old is new else new.flatten(old.views(rows))
+
+
+def _same(a: Tensor, b: Tensor) -> bool:
+    """Bit for bit, so that a diverged lane equals itself."""
+    return torch.equal(a.view(torch.int32), b.view(torch.int32))
+
+
+class TorchStepper(Stepper):
+    def __init__(
+        self, rules: Sequence[TorchOptimizer], treated: Sequence[Sequence[Treatment]], w: Lanes, isolation: Isolation
+    ) -> None:
+        self._rules, self._treated, self._seeds = list(rules), list(treated), w.values.shape[0]
+        self._alone, self._second_order = w.values.shape[:2] == (1, 1), isolation == Isolation.SECOND_ORDER
+        stacks = isolation == Isolation.SEEDS_TOGETHER and self._seeds > 1 and w.layout.dim <= _LARGEST_TO_STACK
+        self._guard = Elementwise() if stacks else None
+        # Classes such as L-BFGS cannot take channels-last parameters.
+        self._layout = w.layout if w.layout == w.layout.contiguous() else w.layout.contiguous()
+        self._objects: list[TorchObject | None] = []
+        self._saved: list[dict[str, Any] | None] = []
+        self._failures: dict[Lane, Exception] = {}
+        self._settings = list(range(len(rules)))
+
+    def _rows(self, by_setting: Tensor) -> Sequence[Tensor]:
+        """`[settings, seeds, ...]` as one tensor for each object."""
+        return (by_setting if self._guard else by_setting.flatten(0, 1)).unbind()
+
+    def _lane(self, place: int) -> Lane:
+        return (0, place) if self._guard else (place % self._seeds, place // self._seeds)
+
+    def _own(self, vector: Lanes) -> Tensor:
+        """A copy as `[settings, seeds, dim]`, in the objects' layout."""
+        rows = _rearranged(vector.values.transpose(0, 1), vector.layout, self._layout)
+        return rows.clone(memory_format=torch.contiguous_format)
+
+    def _as_lanes(self, own: Tensor, like: Lanes) -> Lanes:
+        return Lanes(_rearranged(own, self._layout, like.layout).transpose(0, 1), like.layout)
+
+    def _guarded(self) -> AbstractContextManager[Any]:
+        return self._guard or nullcontext()
+
+    def _construct(self, w: Lanes) -> None:
+        self._storage = self._own(w)
+        kind = AskingParameter if self._alone and self._rules[0].takes_closure else nn.Parameter
+        for place, row in enumerate(self._rows(self._storage)):
+            setting = self._lane(place)[1]
+            made = TorchObject(self._rules[setting], self._treated[setting], row, self._layout, kind)
+            self._ask_with(made, lambda: None)
+            self._objects.append(made)
+            self._attempt(place, made.construct)
+            if self._saved and self._objects[place]:
+                saved = self._saved[place]
+                made.load_state_dict(saved) if saved else self._stop(place)
+        self._now = self._weights()
+
+    def _ask_with(self, made: TorchObject, evaluate: Callable[[], None]) -> None:
+        for parameter in made.parameters:
+            if isinstance(parameter, AskingParameter):
+                parameter.before_reading = evaluate
+
+    def _stop(self, place: int) -> None:
+        self._objects[place] = None
+        row = (
+            (self._settings[place], ...) if self._guard else (self._settings[place // self._seeds], place % self._seeds)
+        )
+        self._storage[row] = torch.nan
+
+    def _attempt(self, place: int, action: Callable[[], None], gradient: Tensor | None = None) -> None:
+        """An error stops its own lane. It is a divergence, and no failure, if the gradient had overflowed."""
+        try:
+            with self._guarded():
+                action()
+        except (MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:
+            if self._guard:
+                raise NeedsIsolation(Isolation.OBJECT_EACH) from None
+            if not self._second_order and any(words in str(error) for words in _ASKS_FOR_A_GRAPH):
+                raise NeedsIsolation(Isolation.SECOND_ORDER) from None
+            if gradient is None or gradient.square().sum().isfinite():
+                self._failures[self._lane(place)] = error
+            self._stop(place)
+
+    def _weights(self) -> Tensor:
+        """A copy of all objects' weights."""
+        whole = len(self._settings) == len(self._storage)
+        now = self._storage.clone() if whole else self._storage[self._settings]
+        left = [place for place, made in enumerate(self._objects) if made and made.has_left_its_row]
+        rows = self._rows(now) if left else ()
+        for place in left:
+            rows[place].copy_(cast(TorchObject, self._objects[place]).weights())
+        return now
+
+    def _step_together(self, w: Lanes, oracle: LaneOracle, factor: float) -> None:
+        batch, takes_closure = oracle.draw(self._rules[0].batch_size), self._rules[0].takes_closure
+        loss, found = oracle.loss_and_gradient(w, batch) if takes_closure else (None, oracle.gradient(w, batch))
+        gradient = cast(Lanes, found)
+        if self._guard and gradient.irregular:
+            raise NeedsIsolation(Isolation.OBJECT_EACH)
+        # Each step has new tensors, because a class may keep the last step's gradient without a copy.
+        given = self._own(gradient)
+        views = list(zip(*map(self._rows, self._layout.views(given)), strict=True))
+        rows, starts = self._rows(given), self._rows(self._now)
+        if loss is not None:
+            losses, originals = self._rows(loss[..., 0].T), self._rows(given.clone())
+        called: set[int] = set()
+
+        def closure(place: int, made: TorchObject) -> Tensor:
+            if self._guard:
+                self._guard.paused = True
+            if place in called or not _same(made.weights(), starts[place]):
+                raise NeedsIsolation(Isolation.ALONE)
+            called.add(place)
+            rows[place].copy_(originals[place])
+            made.give(views[place], gradient.irregular.get(self._lane(place)))
+            if self._guard:
+                self._guard.paused = False
+            return losses[place]
+
+        for place, made in enumerate(self._objects):
+            if made:
+                made.give(views[place], gradient.irregular.get(self._lane(place)))
+                own = partial(closure, place, made) if takes_closure else None
+                self._attempt(place, partial(made.step, factor, own), rows[place])
+                made.decay(starts[place], factor)
+
+    def _step_alone(self, w: Lanes, oracle: LaneOracle, factor: float, made: TorchObject) -> None:
+        batch = oracle.draw(self._rules[0].batch_size)._replace(always_advances=True)
+        first: list[tuple[Tensor, Lanes]] = []
+        latest, asked = torch.zeros_like(self._now), False
+
+        def evaluate(moved: bool) -> tuple[Tensor, Lanes]:
+            with torch.set_grad_enabled(self._second_order):
+                point = w
+                if moved or self._second_order:
+                    point = self._as_lanes(self._layout.flatten(made.parameters).view(1, 1, -1), w)
+                loss, gradient = oracle.loss_and_gradient(point, batch)
+            return loss.reshape(()), cast(Lanes, gradient)
+
+        def give(gradient: Lanes) -> None:
+            with torch.set_grad_enabled(self._second_order), warnings.catch_warnings(action="ignore"):
+                latest.copy_(gradient.values.detach())
+                views = [view.clone() for view in self._layout.views(self._own(gradient)[0, 0])]
+                made.give(views, gradient.irregular.get((0, 0)))
+
+        def before_reading() -> None:
+            nonlocal asked
+            if not asked:
+                asked = True
+                first.append(evaluate(moved=False))
+                give(first[0][1])
+
+        def closure() -> Tensor:
+            nonlocal asked
+            asked, moved = True, not _same(made.weights(), self._now[0, 0])
+            loss, gradient = first[0] if first and not moved else evaluate(moved)
+            first.clear()
+            give(gradient)
+            return loss
+
+        takes_closure = self._rules[0].takes_closure
+        self._ask_with(made, before_reading)
+        if self._second_order or not takes_closure:
+            before_reading()
+        with torch.set_grad_enabled(self._second_order):
+            self._attempt(0, partial(made.step, factor, closure if takes_closure else None), latest)
+        self._ask_with(made, lambda: None)
+        made.decay(self._now[0, 0], factor)
+
+    def step(self, w: Lanes, oracle: LaneOracle, factor: Scalar) -> Move:
+        if not self._objects:
+            self._construct(w)
+        before = self._now
+        if self._alone and self._objects[0]:
+            self._step_alone(w, oracle, float(factor), self._objects[0])
+        else:
+            self._step_together(w, oracle, float(factor))
+        self._now = self._weights()
+        w.copy_(self._as_lanes(self._now, w))
+        # Only its length is recorded, so the change may stay in the objects' layout.
+        return Move(Lanes((self._now - before).transpose(0, 1), self._layout))
+
+    def point(self, w: Lanes) -> Lanes:
+        if not any(made and hasattr(made.optimizer, "eval") for made in self._objects):
+            return w.clone()
+        points = self._now.clone()
+        for made, row in zip(self._objects, self._rows(points), strict=True):
+            if made:
+                row.copy_(made.point(self._guarded()))
+        return self._as_lanes(points, w)
+
+    def failures(self) -> Mapping[Lane, Exception]:
+        found, self._failures = self._failures, {}
+        return found
+
+    def keep(self, settings: Sequence[int]) -> None:
+        self._rules, self._treated = [self._rules[k] for k in settings], [self._treated[k] for k in settings]
+        if not self._objects:
+            self._settings = list(range(len(settings)))
+            return
+        each = 1 if self._guard else self._seeds
+        self._objects = [made for k in settings for made in self._objects[k * each : (k + 1) * each]]
+        self._settings, self._now = [self._settings[k] for k in settings], self._now[list(settings)]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"objects": [made and made.state_dict() for made in self._objects]}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self._saved = saved["objects"]
