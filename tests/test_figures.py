@@ -125,6 +125,9 @@ def test_a_sweep_over_batch_sizes_shows_every_trial_on_the_curve_of_its_own_size
         shown = {x for trace in chart.traces if trace.name == name for x in trace.x[np.isfinite(trace.y)]}
         shown |= {mark.x for row in chart.mark_rows if row.name == name for mark in row.marks}
         assert shown == {trial.lr for trial in tuning.trials}
+    scan = sorted((trial.lr, trial.final) for trial in tunings[0].trials if trial.rate_scan and trial.final)
+    line = figures["rate-sensitivity-final"].traces[0]
+    assert set(zip(line.x, line.y, strict=True)) >= set(scan) and len(scan) > 1
     assert figures["by-batch_size"].traces[0].x.tolist() == [4, 16] and "by-clip" not in figures
 
 
@@ -157,6 +160,19 @@ def test_a_log_axis_has_labels_that_do_not_touch(span):
     assert len(boxes) >= 2 and all(left[1] < right[0] for left, right in pairwise(boxes))
 
 
+def test_ticks_on_a_narrow_range_differ():
+    (axes,) = drawn(files([made_run("a", 0, [1 + 1e-7, 1], target=None)])["figure"]).axes
+    labels = [label.get_text() for label in axes.get_yticklabels()]
+    assert len(set(labels)) == len(labels) > 2
+
+
+def test_a_zipped_grid_has_short_names_in_the_legend():
+    settings = [{"name": "ian_sgd", "lr": n / 100, "independent_batch_size": n, "batch_size": n} for n in (2, 4)]
+    figures = files([made_run("ian_sgd", 0, [9, 1], optimizer=own) for own in settings])
+    assert [trace.name for trace in figures["figure"][0].traces] == ["ian_sgd (batch_size=2)", "ian_sgd (batch_size=4)"]
+    assert "by-batch_size" in figures and not {"rate-sensitivity", "by-independent_batch_size"} & figures.keys()
+
+
 def test_width_and_title():
     usual, wide = svg(Results(race())), svg(Results(race()), width="12.7cm", titles=False)
     assert width_of(usual) == 3.25 and ">toy<" in usual and ">toy<" not in svg(Results(race()), "figure")
@@ -180,6 +196,9 @@ def test_the_users_style_wins():
     with matplotlib.rc_context({"font.family": "serif", "font.size": 9}):
         text = svg(Results(race()))
     assert "DejaVu Serif" in text and "font-size: 9px" in text and "#0072b2" in text
+    assert style_settings(())["axes.grid"]
+    Path("matplotlibrc").write_text("axes.grid: False")
+    assert not style_settings(())["axes.grid"]
 
 
 @pytest.mark.parametrize(

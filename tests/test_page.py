@@ -3,6 +3,7 @@
 import csv
 import re
 import shutil
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -189,6 +190,17 @@ def test_a_probes_page_leads_with_smoothness_and_names_each_chart(opened):
     titles = page.locator("section").first.locator(".gtitle").all_text_contents()
     assert len(set(titles)) == 4 and titles[0].endswith("smoothness")
     assert page.locator(".plot").first.locator(".cbtitle").text_content() == "step"
+
+
+def test_log_ticks_do_not_touch_at_any_span(opened):
+    runs = [made_run("a", 0, [last * 3, last], target=None, problem={"name": str(last)}) for last in (1e-9, 4)]
+    for span in (9, 20, 300, 2e4, 1e12):
+        runs.append(made_run("a", 0, [3 * span, 3], target=None, problem={"name": str(span)}))
+    page = opened(Results(runs))
+    script = "ticks => ticks.map(tick => tick.getBoundingClientRect()).map(box => [box.top, box.bottom])"
+    for plot in page.locator("figure > .plot").all()[-7:]:
+        boxes = sorted(plot.locator(".ytick text").evaluate_all(script))
+        assert len(boxes) >= 3 and all(upper[1] <= lower[0] + 2 for upper, lower in pairwise(boxes))
 
 
 def test_labels_stay_text(opened):

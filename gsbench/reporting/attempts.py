@@ -75,7 +75,8 @@ def _given_settings(group: Group) -> Mapping[str, Any]:
 def _grid_axes(labelled: Sequence[tuple[str, Mapping[str, Any]]]) -> list[dict[str, Any]]:
     """For each label and its settings, those in which the entries of that label differ."""
     given = [(label, dict(_flat(settings))) for label, settings in labelled]
-    keys = dict.fromkeys(key for _, settings in given for key in settings)
+    # Of axes that were zipped together the first is charted, and the batch size says most.
+    keys = dict.fromkeys(["batch_size", *(key for _, settings in given for key in settings)])
     values: dict[tuple[str, str], set[str]] = defaultdict(set)
     for label, settings in given:
         for key in keys:
@@ -87,7 +88,7 @@ def _row_attempt(row: Row, axes: dict[str, Any], estimate: Estimate, missed: int
     scored = math.isfinite(estimate.median)
     counts = {Fate.DIVERGED: row.diverged, Fate.FAILED: row.failed, Fate.MISSED: 0 if scored else missed}
     fate = next((fate for fate, count in counts.items() if count), None)
-    clip = row.group.optimizer.get("clip")
+    clip = dict(_flat(row.group.optimizer)).get("grad_clip.clip", row.group.optimizer.get("clip"))
     return Attempt(
         row.group.label,
         axes,
@@ -129,8 +130,10 @@ def _trial_attempt(
         fate, story = Fate.DIVERGED, f"diverged on {trial.diverged} of {seeds} seeds"
     elif trial.stopped_early:
         fate, story = Fate.STOPPED, "stopped early, since it fell behind the best"
-    elif score is None or trial.misses > most_misses:
+    elif trial.misses > most_misses or (score is None and trial.misses):
         fate, story = Fate.MISSED, f"missed the target on {trial.misses} of {seeds} seeds"
+    elif score is None:
+        fate, story = Fate.FAILED, "has no value"
     else:
         fate, story = None, ""
     shown = math.nan if score is None or trial.stopped_early or trial.misses > most_misses else score
@@ -138,7 +141,7 @@ def _trial_attempt(
 
 
 def trial_attempts(tunings: Sequence[Tuning]) -> list[Attempts]:
-    """The trials of each method's recommended study, scored by the criterion of the tuning."""
+    """The trials of each method's recommended study, scored by the criterion, and by their final value."""
     held = [
         (item.label, item.axes or {key: value for key, value in item.best.items() if key not in item.searched})
         for item in tunings
@@ -148,4 +151,8 @@ def trial_attempts(tunings: Sequence[Tuning]) -> list[Attempts]:
     ]
     # A trial's cost is over the seeds that arrived, so one that missed more often than the best has none to compare.
     scored = [_trial_attempt(item, axes, trial, trial.score, item.misses) for item, axes, trial in trials]
-    return [Attempts(tunings[0].criterion, scored)]
+    criterion, metric = tunings[0].criterion, tunings[0].final_metric
+    if not metric or measure_title(metric) == criterion:
+        return [Attempts(criterion, scored)]
+    finals = [_trial_attempt(item, axes, trial, trial.final, math.inf) for item, axes, trial in trials]
+    return [Attempts(criterion, scored), Attempts(measure_title(metric), finals)]

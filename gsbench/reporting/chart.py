@@ -1,5 +1,6 @@
 """A chart as data, computed once and drawn by both matplotlib and plotly."""
 
+import math
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple
@@ -93,9 +94,12 @@ class Chart:
 
 def padded(values: np.ndarray, log: bool) -> Range:
     """An axis range that shows all `values`, with a margin."""
-    low, high = (np.log10(values.min()), np.log10(values.max())) if log else (values.min(), values.max())
-    margin = 0.05 * (high - low) or 0.5
-    return (10 ** (low - margin), 10 ** (high + margin)) if log else (low - margin, high + margin)
+    low, high = float(values.min()), float(values.max())
+    if not log:
+        margin = 0.05 * (high - low) or 0.5
+        return low - margin, high + margin
+    factor = 10 ** (0.05 * (math.log10(high) - math.log10(low)) or 0.5)
+    return low / factor or low, high * factor
 
 
 def suits_log(values: np.ndarray) -> bool:

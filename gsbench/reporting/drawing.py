@@ -1,12 +1,13 @@
 """Draws one chart on matplotlib axes, in whatever style is in force."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import rcParams, rcParamsDefault
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis, XAxis
+from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
@@ -31,6 +32,7 @@ _MARKERS = {
 _FATE_MARKERS = {Fate.DIVERGED: "x", Fate.MISSED: "o", Fate.STOPPED: "|", Fate.FAILED: "s"}
 _MARKERS_ON_A_LINE = 7
 _CROSSES_ACROSS = 16
+_TICKS_PER_INCH = 1.7
 
 
 class Entry(NamedTuple):
@@ -133,23 +135,24 @@ def _draw_marks(axes: Axes, chart: Chart, rows: int) -> float:
     return float(pitch * rows)
 
 
-def _tick(value: float, _: float) -> str:
-    text = math_number(value, 5)
+def _tick(value: float, digits: int) -> str:
+    text = math_number(value, digits)
     return spelled(Formula(f"${text}$")) if "^" in text or value < 0 else text.replace("{,}", ",")
 
 
-def _label_ticks(axis: Axis) -> None:
-    """On a short log axis matplotlib labels the minor ticks too, and they run into one another."""
+def _label_ticks(axis: Axis, most: int) -> None:
+    """At `most` about so many. On a short log axis matplotlib's own labels would run into one another."""
     low, high = axis.get_view_interval()
     if axis.get_scale() == "log":
         axis.set_minor_formatter(NullFormatter())
         if high > 100 * low:
             return
     if axis.get_scale() == "log" and high > 6 * low:
-        axis.set_major_locator(LogLocator(subs=(1, 3) if isinstance(axis, XAxis) else (1, 2, 5)))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if most > 5 else (1, 3)))
     else:
-        axis.set_major_locator(MaxNLocator(4 if isinstance(axis, XAxis) else 6, steps=[1, 2, 2.5, 5, 10]))
-    axis.set_major_formatter(_tick)
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+    digits = 5 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low)))
+    axis.set_major_formatter(lambda value, _: _tick(value, digits))
 
 
 def _set_axes(axes: Axes, chart: Chart) -> None:
@@ -162,8 +165,11 @@ def _set_axes(axes: Axes, chart: Chart) -> None:
         axes.margins(x=0.01)
     axes.set_xlim(chart.x_range or axes.get_xlim())
     axes.set_ylim(chart.y_range or axes.get_ylim())
-    for axis in (axes.yaxis,) if chart.x_ticks else (axes.xaxis, axes.yaxis):
-        _label_ticks(axis)
+    if not chart.x_ticks:
+        _label_ticks(axes.xaxis, int(np.clip(_TICKS_PER_INCH * axes.bbox.width / axes.figure.dpi, 2, 7)))
+    _label_ticks(axes.yaxis, 6)
+    if chart.y_range is None and not any(np.isfinite(trace.y).any() for trace in chart.traces):
+        axes.set_yticks([])
     axes.set_xlabel(spelled(chart.x_label))
     axes.set_ylabel(spelled(chart.y_label))
 
@@ -186,7 +192,7 @@ def draw(axes: Axes, chart: Chart, title: str = "", mark_rows: int = 0) -> list[
         handle = _line(axes, trace, chart, place) if trace.shades is None else _shaded(axes, trace, scale)
         if trace.shades is not None and len(axes.collections) == 1:
             bar = axes.figure.colorbar(axes.collections[0], ax=axes, label=spelled(chart.shade_label), pad=0.02)
-            _label_ticks(bar.ax.yaxis)
+            _label_ticks(bar.ax.yaxis, 6)
         if trace.in_legend:
             entries.append(Entry(handle, trace.name, trace.full_name))
     if chart.has_faint_trials:

@@ -17,9 +17,13 @@ def problem_of(part: Part) -> str:
 
 
 def prominence(part: Part) -> tuple[int, bool]:
-    """Sorts a probe's findings first, then conclusions over all problems, results and details. Equal tuning leads."""
+    """Sorts notes on the inputs first, then a probe, conclusions over all problems, results and details.
+
+    Within each, equal tuning leads.
+    """
+    kinds = [not part.tables and not part.probe, part.probe, part.suite, part.verdict, True]
     untuned = protocol_of(part) != "tuned" if part.verdict else PROTOCOLS["tuned"] not in part.title
-    return 0 if part.probe else 2 if part.verdict else 1 if part.headline else 3, untuned
+    return list(map(bool, kinds)).index(True), untuned
 
 
 def main_parts(parts: Sequence[Part]) -> list[Part]:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -34,7 +35,8 @@ _STYLE: Settings = {
     "grid.color": "#999999",
     "grid.alpha": 0.25,
     "grid.linewidth": 0.5,
-    "legend.columnspacing": 1.2,
+    "legend.borderpad": 0.1,
+    "legend.columnspacing": 1.0,
     "legend.handletextpad": 0.5,
     "legend.labelspacing": 0.3,
     "legend.frameon": False,
@@ -54,16 +56,17 @@ _CHARACTER_WIDTH = 0.56 / 72
 def style_settings(styles: Sequence[str]) -> Settings:
     """gsbench's style, under whatever the user has changed in matplotlib, under the named `styles`."""
     with matplotlib.rc_context():
-        # Asking for the backend would load one.
-        keys = [key for key in rcParams if key != "backend"]
-        rcParams.update({key: value for key, value in _STYLE.items() if rcParams[key] == rcParamsDefault[key]})
+        # The user's file may choose what is also matplotlib's default, such as no grid.
+        chosen = matplotlib.rc_params_from_file(matplotlib.matplotlib_fname(), use_default_template=False)
+        untouched = [key for key in _STYLE if key not in chosen and rcParams[key] == rcParamsDefault[key]]
+        rcParams.update({key: _STYLE[key] for key in untouched})
         for style in styles:
             try:
                 matplotlib.style.use(style)
             except OSError:
                 names = suggest(style, matplotlib.style.available)
                 raise InputError(f"--style: '{style}' is neither a matplotlib style nor a file. {names}") from None
-        return {key: rcParams[key] for key in keys if rcParams[key] != rcParamsDefault[key]}
+        return {key: rcParams[key] for key in rcParams if key != "backend"}  # Asking for that would load one.
 
 
 def _wrapped(text: str, width: float, font: str | float) -> str:
@@ -78,12 +81,14 @@ def _legend_text(label: Label, width: float) -> str:
 
 
 def _add_legend(figure: Figure, entries: dict[Label, Entry]) -> None:
-    """Below the axes, where it can hide nothing, in as many columns as fit. The figure grows by its height."""
+    """Below the axes, where it can hide nothing, in as many columns as fit. A long one is set a little smaller."""
     width, height = figure.get_size_inches()
     handles, names = [entry.handle for entry in entries.values()], [_legend_text(name, width) for name in entries]
     rows = max(1, sum(len(name) + 6 for name in names) // int(width * 24))
+    size = FontProperties(size=rcParams["legend.fontsize"]).get_size_in_points()
     while True:
-        legend = figure.legend(handles, names, loc="outside lower center", ncols=math.ceil(len(names) / rows))
+        look: Settings = {"ncols": math.ceil(len(names) / rows), "fontsize": size * 7 / 8 if rows > 3 else size}
+        legend = figure.legend(handles, names, loc="outside lower center", **look)
         extent = legend.get_window_extent()
         if extent.width <= width * figure.dpi or rows >= len(names):
             break
@@ -130,7 +135,7 @@ def render(
 ) -> tuple[float, dict[str, bytes]]:
     """The figure's width, and its file in each of `formats`. `settings` bring the user's style to a worker."""
     images = {}
-    with matplotlib.rc_context(rcParamsDefault), matplotlib.rc_context(settings):
+    with matplotlib.rc_context(settings):
         try:
             figure = layout(charts, options)
             for suffix in formats:
@@ -141,5 +146,6 @@ def render(
         except (RuntimeError, OSError) as error:
             if not rcParams["text.usetex"]:
                 raise
-            raise InputError(f"the matplotlib style sets text.usetex, and LaTeX failed: {error}") from None
+            cause = " ".join(re.findall(r"^! .*\n.*", str(error), re.MULTILINE)[:1]).replace("\n", "") or error
+            raise InputError(f"your matplotlib style sets text.usetex, and LaTeX failed: {cause}") from None
     return figure.get_figwidth(), images

@@ -14,10 +14,14 @@ const fromAxis = (range, scale) => range.map(end => scale === "log" ? 10 ** end 
 
 // plotly's own labels for a log axis show 20 as "2". Everyday numbers are written out, and others as powers of ten.
 function axis(text, scale, values) {
-  const everyday = values.every(value => !(value > 0) || (value >= 1e-4 && value < 1e6));
+  const [low, high] = values.filter(value => value > 0)
+    .reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, 0]);
+  const everyday = low >= 1e-4 && high < 1e6;
+  const decades = high ? 1.15 * Math.log10(high / low) : 0;
   return {
     title: {text, standoff: 12}, type: scale, automargin: true, zeroline: false, separatethousands: true,
-    exponentformat: "power", minexponent: 7, minorloglabels: "complete", nticks: scale === "log" ? 4 : 0,
+    exponentformat: "power", minexponent: 7, minorloglabels: "complete",
+    nticks: scale === "log" ? Math.min(10, Math.max(4, Math.ceil(decades))) : 0,  // More would run into each other.
     ...(scale === "log" && everyday ? {tickformat: ",~r"} : {}),
   };
 }

@@ -39,6 +39,7 @@ def _shading(trace: Trace, shades: np.ndarray, chart: Chart) -> dict[str, Any]:
     scaled = np.log10 if log else np.asarray
     ticks = np.linspace(scaled(every.min()), scaled(every.max()), 5)
     bar: dict[str, Any] = {"title": {"text": _text(chart.shade_label), "side": "right"}, "thickness": 14}
+    bar |= {"exponentformat": "power", "minexponent": 7, "separatethousands": True}
     if log:
         bar |= {"tickvals": ticks.tolist(), "ticktext": [number(10**tick, 2) for tick in ticks]}
     return {

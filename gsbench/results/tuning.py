@@ -65,6 +65,8 @@ class Tuning:
     axes: dict[str, Any] = field(default_factory=dict)
     """The held settings that tell it from others of its label, such as a grid's batch size."""
     studies: list[StudyRecord] = field(default_factory=list)
+    final_metric: str = ""
+    """The metric whose final values the trials hold."""
 
     def __post_init__(self) -> None:
         if not self.studies:  # Version 0.1 tuned once.

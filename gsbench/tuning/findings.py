@@ -77,6 +77,7 @@ def findings(
         problem=problem,
         recipe=recipe,
         criterion=criterion.title,
+        final_metric=criterion.metric,
         searched=method.searched,
         best=recommended.best,
         score=recommended.score,
