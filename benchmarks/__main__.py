@@ -8,7 +8,7 @@ from importlib import import_module
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-SECTIONS = ("grid", "commands", "networks", "width", "scaling", "data", "calibration")
+SECTIONS = ("grid", "commands", "networks", "torch_classes", "gpu", "width", "scaling", "data", "calibration")
 
 
 def main() -> None:

@@ -7,16 +7,16 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import torch
 
 from benchmarks import peers, workload
 from benchmarks.timing import Row, ratio_row, side_by_side
+from gsbench.core.problem import Placement
 from gsbench.engine.loop import train
 from gsbench.engine.machine import configured, cores
 from gsbench.engine.options import Options
 from gsbench.engine.session import Session
 from gsbench.planning.plan import load_plan
-from gsbench.planning.problems import build_problem, placement_for
+from gsbench.planning.problems import build_problem
 from gsbench.studies.run import request_for
 
 _prepared: list[Any] = []
@@ -34,9 +34,7 @@ def engine(seeds: int, settings: int, device: str) -> Iterator[Callable[[], np.n
     """The chunks that `gsbench run` would cut, on as many workers as it would use, already started."""
     request = request_for(load_plan(workload.recipe(seeds, settings)), Session(Options(device=device)))
     problem, chunks = build_problem(request.task.problem), request.chunks()
-    _prepared[:] = [
-        (chunk, problem.instance(chunk.seeds, placement_for(device, "float32", "full"))) for chunk in chunks
-    ]
+    _prepared[:] = [(chunk, problem.instance(chunk.seeds, Placement(device, replay=True))) for chunk in chunks]
     places = {setting.key: index for index, setting in enumerate(request.settings)}
 
     def curves(apply: Callable[..., Any]) -> np.ndarray:
@@ -52,7 +50,7 @@ def engine(seeds: int, settings: int, device: str) -> Iterator[Callable[[], np.n
             yield lambda: curves(pool.map)
 
 
-def _against_jax(
+def against_jax(
     work: str, ours: Callable[[], np.ndarray], seeds: int, settings: int, device: str, target: float
 ) -> Row:
     theirs = peers.compiled_jax(workload.inputs(seeds), workload.rates(settings), device)
@@ -77,10 +75,7 @@ def measure() -> Iterator[Row]:
         yield ratio_row("grid of 512 runs, engine", "NumPy loop", times["ours"], times["numpy"], 20)
         yield ratio_row("grid of 512 runs, engine", "torch autograd loop", times["ours"], 16 * times["autograd"], 400)
         if has_jax:
-            yield _against_jax("grid of 512 runs, engine", ours, 16, 32, "cpu", 2)
+            yield against_jax("grid of 512 runs, engine", ours, 16, 32, "cpu", 2)
     if has_jax:
         with engine(20, 1, "cpu") as ours:
-            yield _against_jax("20 seeds × 1 setting, engine", ours, 20, 1, "cpu", 1)
-    if has_jax and torch.cuda.is_available():
-        with engine(16, 320, "cuda") as ours:
-            yield _against_jax("CUDA: grid of 5,120 runs, engine", ours, 16, 320, "cuda", 2)
+            yield against_jax("20 seeds × 1 setting, engine", ours, 20, 1, "cpu", 1)

@@ -38,9 +38,9 @@ def timed_run(problem: dict[str, Any], optimizer: dict[str, Any], seeds: int, st
 def measure() -> Iterator[Row]:
     for name in [*BUILT_IN["optimizers"], "torch.optim.AdamW"]:
         rule = resolve("optimizers", name, Path())[1]
-        optimizer = {"name": name, "lr": {"log": [1e-12, 1e-11], "count": 8 if rule.lanes else 2}}
+        optimizer = {"name": name, "lr": {"log": [1e-12, 1e-11], "count": 8}}
         optimizer |= {"clip": 1} if "clip" in rule.model_fields else {}
-        seeds, runs = (8, 64) if rule.lanes else (4, 8)
+        seeds, runs = 8, 64
         times = {
             key: min(timed_run(problem, optimizer, seeds, _STEPS) for _ in range(2))
             for key, problem in _PROBLEMS.items()

@@ -23,7 +23,7 @@ def _search(plan: Plan, session: Session, command: Command) -> "Search | None":
 
     if isinstance(command, CompareCommand):
         return prepare(plan, command.plans, command.names, session, command.cost, command.tune).search
-    task = session.task(plan)
+    task = session.task(plan, tuned=isinstance(command, SweepCommand))
     return Search(plan, plan.entries, task) if isinstance(command, SweepCommand) else None
 
 
@@ -52,12 +52,13 @@ def _describe(plan: Plan, session: Session, command: Command) -> dict[str, Any]:
         facts |= {"settings": (count := len(plan.settings())), "runs": count * len(plan.recipe.seeds)}
     try:
         if isinstance(command, RunCommand):
-            facts["already stored"] = len(session.stored([request_for(plan, session)], ()))
+            facts["already stored"] = len(session.stored([request := request_for(plan, session)], ()))
+            facts["device"] = session.devices(request.task)[0]
         elif search := _search(plan, session, command):
-            facts |= _tuning_facts(search)
+            facts |= _tuning_facts(search) | {"device": session.devices(search.task)[0]}
     except MissingDataError:
         facts["data"] = "to be downloaded"
-    return facts | {"device": session.devices[0]}
+    return facts | {"device": facts.get("device", session.options.device)}
 
 
 def describe(commands: Sequence[Command], session: Session, as_json: bool) -> None:

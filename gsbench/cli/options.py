@@ -32,7 +32,7 @@ _SHARED = [
         help="Change the recipe, as in optimizers.sgd.lr=1e-4.",
     ),
     click.option("--seeds", metavar="N", help="Run this many seeds, or a list such as [3,7]."),
-    click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Default: a GPU if there is one."),
+    click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Default: whichever should be faster."),
     click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Workers at most. Default: what is fastest."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option(

@@ -16,7 +16,7 @@ _SMALLEST_TRUSTED = {torch.float32: 1e-12, torch.float64: 1e-140}
 def global_norm(parts: Sequence[Tensor], lanes: bool = False) -> Tensor:
     """The norm of all `parts` together; with `lanes`, one per lane of a `[..., dim]` tensor."""
     dtype = torch.promote_types(parts[0].dtype, torch.float32)
-    if not parts[0].is_cpu or parts[0].dtype != dtype:
+    if not _is_free_to_read(parts[0]) or parts[0].dtype != dtype:
         # Checking the range would make the host wait for the device, so take the safe way at once.
         return _wide_norm(parts, lanes).to(dtype)
     quick = _lane_norm(parts[0]) if lanes else _list_norm(parts)
@@ -26,6 +26,10 @@ def global_norm(parts: Sequence[Tensor], lanes: bool = False) -> Tensor:
     if low.item() > floor and high.item() < math.inf:
         return quick
     return torch.where((quick > floor) & quick.isfinite(), quick, _wide_norm(parts, lanes).to(dtype))
+
+
+def _is_free_to_read(tensor: Tensor) -> bool:
+    return tensor.is_cpu
 
 
 def _shortened(rows: Tensor) -> list[Tensor]:

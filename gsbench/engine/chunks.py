@@ -68,18 +68,12 @@ class Chunk:
         return self.task.threads or (None if heavy else 1)
 
     @property
-    def steps(self) -> float:
-        """Roughly, at one batch a step."""
-        task, batch = self.task, _batch(self.task, self.settings[0])
-        return task.budget / {"steps": 1, "epochs": batch / task.shape.size}.get(task.unit, batch)
-
-    @property
     def rough_seconds(self) -> float:
-        """On one core, and good to a factor of a few: enough to tell whether workers or a GPU will pay."""
-        task, effort = self.task, self.task.shape.effort
-        shared = _SECONDS_PER_STEP + _SECONDS_PER_OBJECT * len(self.settings) * _is_torch_class(self.settings[0])
-        passes = min(self.steps, task.evaluations) * effort.seconds(task.shape.evaluated or task.shape.size) / 2
-        return self.steps * shared + self.runs * (self.steps * effort.seconds(_batch(task, self.settings[0])) + passes)
+        """On one core, and good to a factor of a few: enough to tell whether starting workers will pay."""
+        batch = _batch(self.task, self.settings[0])
+        objects = len(self.settings) if _is_torch_class(self.settings[0]) else 0
+        shared = self.task.steps_at(batch) * (_SECONDS_PER_STEP + objects * _SECONDS_PER_OBJECT)
+        return shared + self.runs * self.task.rough_seconds(batch)
 
     def may_run_beside(self, other: "Chunk") -> bool:
         """On a GPU, chunks of a small problem take turns. What a plug-in reads is watched for one chunk at a time."""
@@ -120,8 +114,7 @@ def _even(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
 
 
 def _batch(task: Task, setting: OptimizerSpec) -> int:
-    size = setting.params["batch_size"]
-    return int(task.shape.size if size == "full" else size)
+    return task.samples_in(setting.params["batch_size"])
 
 
 def _is_torch_class(setting: OptimizerSpec) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -12,7 +11,6 @@ import numpy as np
 import torch
 
 import gsbench
-from gsbench.core.errors import InputError
 from gsbench.engine.identity import source_digest
 
 
@@ -22,20 +20,6 @@ def cores() -> int:
     from joblib import cpu_count
 
     return int(cpu_count())
-
-
-def choose_devices(requested: str, remote: bool = False) -> list[str]:
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", requested):
-        raise InputError(f"--device {requested}: choose auto, cpu, cuda or cuda:N.")
-    if remote or requested == "cpu":
-        return ["cpu" if requested == "auto" else requested]
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if requested == "auto":
-        return gpus if gpus and torch.cuda.is_available() else ["cpu"]
-    if not gpus or (requested != "cuda" and requested not in gpus):
-        found = f"only {', '.join(gpus)}" if gpus else "no GPU"
-        raise InputError(f"--device {requested}: torch sees {found} here. Use --device cpu or auto.")
-    return gpus if requested == "cuda" else [requested]
 
 
 @contextmanager

@@ -13,8 +13,8 @@ from typing import Any
 from gsbench.core.errors import InputError
 from gsbench.data.sources import DataFinder
 from gsbench.engine.chunks import Chunk, cut
+from gsbench.engine.devices import choose_devices, gpu_pays
 from gsbench.engine.identity import family, run_ids, seed_keys
-from gsbench.engine.machine import choose_devices
 from gsbench.engine.options import Options, Progress
 from gsbench.engine.referee import Referee
 from gsbench.engine.runner import Job, Result
@@ -28,6 +28,8 @@ from gsbench.results.record import Run, decode_runs, parse_document
 from gsbench.results.store import Store
 from gsbench.results.target import Target
 from gsbench.results.versions import with_versions_apart
+
+_RUNS_PER_TUNED_SEED = 20
 
 
 class Interrupted(KeyboardInterrupt):
@@ -86,7 +88,7 @@ class Session:
         if any(path.is_file() for path in (options.out, *options.out.parents)):
             raise InputError(f"--out {options.out}: a file is in the way. Name a folder.")
         self.options, self.progress, self.store = options, progress or Progress(), Store(options.out)
-        self.devices = choose_devices(options.device, remote=options.scheduler is not None)
+        self._devices = choose_devices(options.device, remote=options.scheduler is not None)
         self.computed = 0
         self.failed_trials: list[Run] = []
         """Failed runs that belong to no experiment, which would otherwise go unseen."""
@@ -95,9 +97,18 @@ class Session:
         self._contents: dict[Path, set[str]] = {}
         """The runs in each file that was read or written, so that tuning's rounds do not read them all again."""
 
-    def task(self, plan: Plan) -> Task:
+    def task(self, plan: Plan, tuned: bool = False) -> Task:
+        """Finds the data and picks the kind of device. Tuning makes many more runs than the recipe lists."""
         finder = DataFinder(self.options.data_dir, self.options.offline or self.options.dry_run)
-        return plan.task(finder, self.devices[0].partition(":")[0])
+        task = plan.task(finder, self._devices[0].partition(":")[0])
+        if self.options.device != "auto" or task.device == "cpu":
+            return task
+        each = len(plan.recipe.seeds) * (_RUNS_PER_TUNED_SEED if tuned else 1)
+        runs = [(entry.count() * each, entry.is_native) for entry in plan.entries]
+        return task if gpu_pays(task, plan.usual_batch_size(), runs) else replace(task, device="cpu")
+
+    def devices(self, task: Task) -> list[str]:
+        return ["cpu"] if task.device == "cpu" else self._devices
 
     @cached_property
     def _git_commit(self) -> str | None:
@@ -149,14 +160,15 @@ class Session:
             jobs = parts
 
     def _results(self, jobs: Sequence[Job]) -> Generator[tuple[Job, Result], None, None]:
+        devices = self.devices(jobs[0].chunk.task)
         if self.options.scheduler is None:
-            yield from run_locally(jobs, self.devices, self.options.jobs, self.progress.working)
+            yield from run_locally(jobs, devices, self.options.jobs, self.progress.working)
             return
         try:
             from gsbench.engine.cluster import run_on_cluster
         except ImportError:
             raise InputError('--scheduler needs Dask: pip install "dask[distributed]".') from None
-        yield from run_on_cluster(jobs, self.devices[0], self.options.scheduler)
+        yield from run_on_cluster(jobs, devices[0], self.options.scheduler)
 
     def _missing(self, requests: Sequence[Request], found: Collection[str]) -> list[Chunk]:
         covered, missing = set(found), list[Chunk]()

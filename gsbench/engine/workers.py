@@ -26,11 +26,13 @@ _SECONDS_WORTH_SPAWNING = 15.0
 _RESTARTS = 2
 
 
-def start_worker(parent: int) -> None:
+def start_worker(parent: int, on_cpu: bool = False) -> None:
     """The parent alone answers Ctrl-C, and a worker must not outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.dup2(2, 1)  # What a plug-in prints must not mix with the results.
+    if on_cpu:
+        _hide_gpus()
     torch.set_num_threads(1)
     keep_freed_memory()
 
@@ -45,7 +47,29 @@ def start_worker(parent: int) -> None:
 def _can_fork(jobs: Sequence[Job]) -> bool:
     """A fork saves importing torch again, but OpenMP's and CUDA's threads do not survive it."""
     single_threaded = all(job.chunk.threads == 1 and job.chunk.task.device == "cpu" for job in jobs)
-    return sys.platform == "linux" and single_threaded and not torch.cuda.device_count()
+    return sys.platform == "linux" and single_threaded and (not torch.cuda.device_count() or _fork_works())
+
+
+def _hide_gpus() -> None:
+    """Autograd would start CUDA in each worker, which takes seconds."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def _try_autograd() -> None:
+    _hide_gpus()
+    try:
+        torch.ones((), requires_grad=True).exp().backward()
+        os._exit(torch.cuda.is_available())
+    finally:
+        os._exit(1)
+
+
+def _fork_works() -> bool:
+    """Beside a GPU it does until this process has started CUDA or autograd's threads. Only a child can tell."""
+    child = multiprocessing.get_context("fork").Process(target=torch.enable_grad()(_try_autograd))
+    child.start()
+    child.join()
+    return child.exitcode == 0
 
 
 def _slots(jobs: Sequence[Job], devices: Sequence[str], requested: int | None) -> list[str]:
@@ -65,7 +89,8 @@ def _pool(jobs: Sequence[Job], workers: int) -> Any:
     from joblib.externals.loky import ProcessPoolExecutor
 
     context = multiprocessing.get_context("fork") if _can_fork(jobs) else None
-    return ProcessPoolExecutor(workers, context=context, initializer=start_worker, initargs=(os.getpid(),))
+    arguments = (os.getpid(), jobs[0].chunk.task.device == "cpu")
+    return ProcessPoolExecutor(workers, context=context, initializer=start_worker, initargs=arguments)
 
 
 def run_locally(

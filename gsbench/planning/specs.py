@@ -7,6 +7,7 @@ from typing import Any
 
 from gsbench.core.digest import digest
 from gsbench.core.effort import Effort
+from gsbench.core.oracle import BatchSize
 from gsbench.loading.registry import Component
 from gsbench.loading.usage import Plugins
 
@@ -106,6 +107,20 @@ class Task:
     refinement: int = 1
     """By how much `evaluations` exceeds the recipe's. Runs that differ only in this are still paired."""
     replay: bool = True
+
+    def samples_in(self, batch_size: BatchSize) -> int:
+        return self.shape.size if batch_size == "full" else batch_size
+
+    def steps_at(self, batch: int) -> float:
+        """Roughly, at one batch of this size a step."""
+        per_step = {"steps": 1, "epochs": batch / self.shape.size, "seconds": self.shape.effort.seconds(batch) + 5e-5}
+        return self.budget / per_step.get(self.unit, batch)
+
+    def rough_seconds(self, batch: int) -> float:
+        """What one more run adds on one core, good to a factor of a few. An evaluation is half a gradient."""
+        shape, steps = self.shape, self.steps_at(batch)
+        passes = min(steps, self.evaluations) * shape.effort.seconds(min(shape.evaluated or shape.size, shape.size))
+        return steps * shape.effort.seconds(batch) + passes / 2
 
     def plugins(self, setting: OptimizerSpec | None = None) -> Plugins:
         """The plug-ins that build the problem and its starting point, and those that a run of `setting` adds."""

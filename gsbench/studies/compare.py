@@ -107,7 +107,7 @@ def prepare(
         entries = [entry for entry in entries if _has_settings(entry, tuned) or entry.label not in elsewhere]
     if not entries:
         raise InputError(f"{plan.name} has none of {', '.join(names)}. Add them to it, or leave it out.")
-    return _contest(plan, entries, _in_unit(plan, session.task(plan), unit), tuned)
+    return _contest(plan, entries, _in_unit(plan, session.task(plan, tuned), unit), tuned)
 
 
 def compare(

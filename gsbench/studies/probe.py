@@ -51,7 +51,7 @@ def trace(
     task: Task, setting: OptimizerSpec, seeds: Sequence[int], batch_size: BatchSize, points: int, session: Session
 ) -> tuple[dict[str, np.ndarray], Training, Geometry]:
     """Measurements as `[points, seeds, ...]`. They crowd at the start, where the gradient falls fastest."""
-    placement = placement_for(session.devices[0], task.dtype, task.precision)
+    placement = placement_for(session.devices(task)[0], task.dtype, task.precision)
     instance = build_problem(task.problem).instance(seeds, placement)
     training = Training.of(task, instance, build_rules([setting]), starting_point(task, instance))
     geometry = Geometry(instance, batch_size, 2 / 3)
@@ -85,7 +85,9 @@ def measure(
     task: Task, setting: OptimizerSpec, seeds: Sequence[int], size: BatchSize, points: int, session: Session
 ) -> ProbeFindings:
     with (
-        configured(session.devices[0], task.threads or (1 if not task.shape.effort.large else None), task.precision),
+        configured(
+            session.devices(task)[0], task.threads or (1 if not task.shape.effort.large else None), task.precision
+        ),
         task.plugins(setting).running(),
     ):
         traced, training, geometry = trace(task, setting, seeds, size, points, session)

@@ -15,7 +15,7 @@ from gsbench.tuning.search import Search
 def sweep(plan: Plan, session: Session) -> tuple[Results, Path]:
     """The runs of every study's winners, and a recipe that holds the recommended setting of each method."""
     plan.require_optimizers()
-    task = session.task(plan)
+    task = session.task(plan, tuned=True)
     found = Search(plan, plan.entries, task).run(session)
     manifest = Manifest(f"{plan.name}-sweep", "sweep", dict(plan.document), findings=Findings(found.findings))
     results = refined_experiment(session, manifest, found.requests, is_cheap(plan, task))

@@ -52,7 +52,7 @@ class Search:
 
     def _tuners(self, session: Session) -> list[list[Tuner]]:
         """By method and study. Each study measures the problem's scale for itself."""
-        device = "cpu" if session.options.scheduler else session.devices[0]
+        device = "cpu" if session.options.scheduler else session.devices(self.task)[0]
 
         @cache
         def scale_at(seed: int, batch_size: BatchSize) -> Scale:

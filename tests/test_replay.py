@@ -1,0 +1,147 @@
+"""Replayed runs against eager ones: on a CPU tape everywhere, and on CUDA graphs where there is a GPU."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import RULES, curves, image_file, run, usable_settings
+from tape import TapeQueue
+
+from gsbench.core import norm
+from gsbench.engine.loop import Loop
+from gsbench.replay import queues
+
+CASES = Path(__file__).with_name("replay_cases.py")
+IAN = {"name": "ian_sgd", "lr": [0.01, 0.03], "clip": 1, "batch_size": 8}
+TABLE = {"data": "synthetic", "rows": 60, "features": 4}
+
+
+class Device:
+    """Runs recipes on one kind of queue, and counts the replays that really stood in for Python."""
+
+    def __init__(self, name, kind, monkeypatch):
+        self.options, self.replays, capture = {"device": name, "jobs": 1}, 0, kind.capture
+
+        def counted(queue, function):
+            replay, results = capture(queue, function)
+            calls = []
+
+            def counting(seed):
+                self.replays += bool(calls)  # The first is the rehearsal's.
+                calls.append(seed)
+                replay(seed)
+
+            return counting, results
+
+        monkeypatch.setattr(kind, "capture", counted)
+
+    def require_same(self, *optimizers, replayed=True, rtol=1e-9, **changes):
+        changes = {"seeds": 2, "budget": {"steps": 32}, "evaluations": 8} | changes
+        eager = run(*optimizers, out="eager", options=self.options, replay=False, **changes)
+        assert self.replays == 0
+        for ours, theirs in zip(run(*optimizers, options=self.options, **changes), eager, strict=True):
+            assert (ours.status, ours.error, list(ours.curve)) == ("ok", None, list(theirs.curve))
+            for name, column in theirs.curve.items():
+                np.testing.assert_allclose(ours.curve[name], column, rtol=rtol, err_msg=name)
+        assert (self.replays > 0) == replayed
+
+
+@pytest.fixture(params=["tape", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request, monkeypatch):
+    if request.param == "cuda":
+        return Device("cuda", queues.CudaQueue, monkeypatch)
+    monkeypatch.setattr(queues, "open_queue", lambda placement: TapeQueue() if placement.replay else queues.Queue())
+    monkeypatch.setattr(norm, "_is_free_to_read", lambda tensor: False)
+    return Device("cpu", TapeQueue, monkeypatch)
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_every_rule_replays_to_its_eager_run(device, name):
+    settings = usable_settings(name, lr=[1e-4, 3e-4], schedule="cosine", weight_decay=0.1)
+    device.require_same({"name": name, **settings} | ({"refresh_every": 6} if name == "spider" else {}))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        {"name": "dro", **TABLE},
+        {"name": "dro", "divergence": "cvar", **TABLE},
+        {"name": "quartic_regression", **TABLE},
+        {"name": "logistic_regression", **TABLE},
+        {"name": "norm_power", "noise": "gaussian"},
+        {"name": "matrix_quartic"},
+        {"name": f"{Path(__file__).parents[1] / 'benchmarks' / 'own_code.py'}:Quartic"},
+    ],
+    ids=lambda problem: problem["name"][-20:],
+)
+def test_every_small_problem_replays_to_its_eager_run(device, problem):
+    clipped = {"name": "adam", "lr": 0.01, "grad_clip": {"clip": [0.1, 1], "norm": "previous"}}
+    device.require_same(IAN | {"lr": 1e-4}, clipped, problem=problem, budget={"samples": 1300}, evaluations=5)
+
+
+@pytest.mark.parametrize("name", ["image_classification", "char_lstm", "transformer_lm"])
+def test_every_network_replays_to_its_eager_run(device, name):
+    Path("text.txt").write_text("to be or not to be, " * 20)
+    problem = {
+        "image_classification": {"network": "small_cnn", "data": image_file(size=8)},
+        "char_lstm": {"data": "text.txt", "window": 8, "hidden": 8},
+        "transformer_lm": {"data": "text.txt", "window": 8, "width": 8, "layers": 1, "heads": 2, "dropout": 0.1},
+    }[name]
+    others = [{"name": name, "lr": 0.01, "batch_size": 4, "grad_clip": 1} for name in ("muon", "torch.optim.AdamW")]
+    changes = {"problem": {"name": name, **problem}, "budget": {"steps": 6}, "evaluations": 2}
+    device.require_same(IAN | {"lr": 0.03}, *others, rtol=1e-7, **changes)
+
+
+@pytest.mark.parametrize(
+    ("habit", "replayed"),
+    [
+        *((habit, True) for habit in ("none", "swapped state", "period")),
+        *((habit, False) for habit in ("item", "late counter", "global counter", "late branch")),
+        *((habit, False) for habit in ("python random", "numpy random", "torch random")),
+    ],
+)
+def test_a_rule_with_any_habit_gives_its_eager_numbers(device, habit, replayed):
+    device.require_same({"name": f"{CASES}:Habit", "habit": habit, "lr": 0.1}, replayed=replayed, budget={"steps": 56})
+
+
+@pytest.mark.parametrize(
+    ("habit", "replayed"),
+    [
+        *((habit, True) for habit in ("none", "dropout", "unused", "buffer in place")),
+        *((habit, False) for habit in ("item", "tolist", "if", "mask", "late counter", "iterator", "python random")),
+        *((habit, False) for habit in ("numpy random", "buffer rebound", "hidden write", "host tensor")),
+        *((habit, False) for habit in ("sparse", "max norm")),
+    ],
+)
+def test_a_model_with_any_habit_gives_its_eager_numbers(device, habit, replayed):
+    changes = {"problem": {"name": f"{CASES}:Habits", "habit": habit}, "budget": {"steps": 12}, "evaluations": 2}
+    device.require_same({"name": "sgd", "lr": 0.1, "batch_size": 8}, replayed=replayed, **changes)
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_a_replayed_run_resumes_to_the_same_curve(device, monkeypatch, network):
+    changes = {"problem": {"name": f"{CASES}:Habits", "habit": "dropout"}} if network else {"dtype": "float32"}
+    changes |= {"seeds": 1, "budget": {"steps": 24}}
+    optimizer = {"name": "adam", "lr": 0.01, "batch_size": 8, "schedule": "cosine"}
+    expected, step, interrupted = run(optimizer, out="whole", options=device.options, **changes), Loop._step, []
+
+    def step_until_interrupted(loop):
+        if loop.steps >= 12 and not interrupted:
+            interrupted.append(loop.steps)
+            raise KeyboardInterrupt
+        return step(loop)
+
+    monkeypatch.setattr(Loop, "_step", step_until_interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run(optimizer, options=device.options | {"checkpoint_every": 0}, **changes)
+    assert list(Path("results/checkpoints").iterdir())
+    assert curves(run(optimizer, options=device.options, **changes)) == curves(expected) and device.replays
+
+
+def test_chunks_that_take_turns_keep_their_numbers(device, monkeypatch):
+    monkeypatch.setattr("gsbench.engine.chunks.Chunk.may_run_beside", lambda chunk, other: True)
+    monkeypatch.setattr("gsbench.engine.recorder._BUFFERED_VALUES", {"cpu": 1, "cuda": 1})
+    optimizers = [IAN, {"name": "adam", "lr": 0.01}, {"name": "nsgdm", "lr": 0.01}]
+    together = run(*optimizers, options=device.options)
+    alone = [result for optimizer in optimizers for result in run(optimizer, out="alone", options=device.options)]
+    assert curves(together) == curves(alone) and device.replays
