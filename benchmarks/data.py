@@ -1,16 +1,32 @@
 """Users' data at its real size: a large CSV file beside pandas, and sparse data beside scikit-learn."""
 
+import json
 import os
+import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import psutil
+import torch
+from scipy.sparse import csr_array
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.linear_model import SGDClassifier
+from sklearn.preprocessing import normalize
 
-from benchmarks.timing import Row, shown, side_by_side
-from gsbench.problems.regression import QuarticRegression
+from benchmarks.timing import Row, seconds, shown, side_by_side
+from gsbench.core.problem import Placement
+from gsbench.engine.training import Training
+from gsbench.optimizers.plain import SGD
+from gsbench.problems.regression import LogisticRegression, QuarticRegression
+
+_SEEDS, _L2 = 20, 1e-5
 
 
 def _row(work: str, ours: float, peer: str, theirs: float) -> Row:
@@ -64,6 +80,70 @@ def tables(folder: Path) -> Iterator[Row]:
     yield _row("CSV, 500 × 5,000", times["wide"], "a tenth of the columns", times["few columns"])
 
 
+def write_sparse(path: Path, rows: int, features: int = 47_000) -> Path:
+    """Like rcv1: rows of length 1 with 70 non-zeros on average and some with far more, and two classes."""
+    rng = np.random.default_rng(0)
+    lengths = rng.lognormal(4.0, 0.7, rows).astype(int) + 1
+    places = (
+        np.repeat(np.arange(rows, dtype=np.int32), lengths),
+        rng.integers(features, size=lengths.sum(), dtype=np.int32),
+    )
+    x = normalize(csr_array((rng.random(lengths.sum()), places), (rows, features)))
+    dump_svmlight_file(x, np.sign(x @ rng.normal(size=features)), str(path), zero_based=False)
+    return path
+
+
+def epoch(path: Path, batch: int) -> Callable[[], None]:
+    """One epoch of SGD in the engine, with the data in memory."""
+    instance = LogisticRegression(data=path, l2=_L2).instance(range(_SEEDS), Placement())
+
+    @torch.no_grad()
+    def work() -> None:
+        training = Training(instance, [SGD(lr=1, batch_size=batch)], instance.start(), ("epochs", 1))
+        for _ in range(instance.size // batch):
+            training.step()
+
+    return work
+
+
+def peak_gigabytes(path: Path) -> float:
+    """The most memory that a whole command holds at one time, with its workers."""
+    recipe = {"problem": {"name": "logistic_regression", "data": path.name, "l2": _L2}, "seeds": _SEEDS}
+    recipe |= {"budget": {"epochs": 3}, "optimizers": [{"name": "sgd", "lr": 50, "batch_size": 128}]}
+    (file := path.with_suffix(".yaml")).write_text(json.dumps(recipe))
+    line = [sys.executable, "-m", "gsbench", "run", file, "--device", "cpu", "--out", path.with_suffix(".results")]
+    process, peak = psutil.Popen(line, stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(member.memory_info().rss for member in (process, *process.children(recursive=True))))
+        time.sleep(0.02)
+    if process.returncode:
+        raise AssertionError("the sparse run failed")
+    return peak / 1e9
+
+
+def sparse(folder: Path) -> Iterator[Row]:
+    path = write_sparse(folder / "rcv1", 20_000)
+    yield {"work": f"rcv1, {_SEEDS} seeds, whole command", "gsbench": f"{peak_gigabytes(path):.2f} GB"}
+    x, y = load_svmlight_file(str(path))
+    x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
+    options = {"alpha": _L2, "fit_intercept": False, "learning_rate": "constant", "eta0": 1, "max_iter": 1, "tol": None}
+    works = {
+        "peer": lambda: [SGDClassifier("log_loss", random_state=seed, **options).fit(x, y) for seed in range(_SEEDS)],
+        **{f"batch {batch}": epoch(path, batch) for batch in (1024, 128, 1)},
+        "few rows": epoch(write_sparse(folder / "short", 2000), 128),
+        "few columns": epoch(write_sparse(folder / "narrow", 20_000, 4700), 128),
+    }
+    torch.set_num_threads(1)
+    slow = {"batch 1": seconds(works.pop("batch 1"))}
+    times = side_by_side(works, 3) | slow
+    for batch in (1024, 128, 1):
+        yield _row(f"rcv1, an epoch at batch size {batch}", times[f"batch {batch}"], "SGDClassifier", times["peer"])
+    yield _row("rcv1, an epoch at batch size 128", times["batch 128"], "a tenth of the rows", times["few rows"])
+    yield _row("the same", times["batch 128"], "a tenth of the columns", times["few columns"])
+
+
 def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, XDG_CACHE_HOME=f"{folder}/cache"):
         yield from tables(Path(folder))
+        yield from sparse(Path(folder))

@@ -91,6 +91,8 @@ FORMS = {
     "total of the target alone": CLEAN + ",,18632\n",
     "total on top": CLEAN.replace("price\n", "price\n17.75,All,18632\n"),
     "total and average": CLEAN + "17.75,Total,18632\n3.55,Average,3105\n",
+    "totals of several kinds": CLEAN + "3.55,Total,18632\n1.5,Min,450\n6,Max,12040\n3.5,Median,1436\n",
+    "numpy.savetxt": "# " + CLEAN,
     "subtotals": CLEAN.replace("4.5", "5,A Total,4365\n4.5") + "12.75,B Total,14267\n17.75,Grand Total,18632\n",
     "thousands points": priced(GERMAN, lambda price: f"{price:,}".replace(",", ".")),
     "thousands points and cents": priced(GERMAN, lambda price: f"{price:,}".replace(",", ".") + ",00 €"),
@@ -122,6 +124,14 @@ def test_compressed_files(suffix, module):
             read_delimited(saved(broken, f"t.csv.{suffix}"), "price")
 
 
+def test_data_that_resembles_totals_is_kept():
+    doubling = "size,price\n" + "".join(f"{2**index},{3 * 2**index}\n" for index in range(14))
+    brands = "brand,size,price\n" + "Total,1,1\nShell,1,1\nEsso,2,0\nTotal,3,2\n" * 3
+    grades = "grade,size,price\npoor,1,1\naverage,2,5\ngood,3,3\naverage,2,2\n"
+    for text in (doubling, brands, grades):
+        assert len(table(text).targets) == text.count("\n") - 1
+
+
 def test_every_step_is_noted():
     rows = "".join(f"name{i},7,{i if i else '?'},{'ab'[i % 2]},{i}\n" for i in range(30))
     found = table(f"who,same,x,kind,y\n{rows}z,7,1,a,NA\n", "y")
@@ -140,6 +150,8 @@ def test_every_step_is_noted():
         (["0,095", "969", "2,142"], [0.095, 969, 2.142]),
         (["₹200", "300", "₹1,20,000"], [200, 300, 120000]),
         (["-$5.50", "($3.25)", "$-1"], [-5.5, -3.25, -1]),
+        (["$ 15", "$ -", "$ 4,-"], [15, 0, 4]),
+        (["Rp 15.000,5", "Rp5.000", "Rp 900"], [15000.5, 5000, 900]),
         (["12 kg", "7kg", "−1 KG"], [12, 7, -1]),
         (["54 m²", "80 m²", "?"], [54, 80, np.nan]),
         (["5%", "12,5 %", "100%"], [5, 12.5, 100]),
@@ -222,6 +234,7 @@ def test_columns_that_are_features(name, cells, features):
         (CLEAN.replace("12040\n", '"12040'), "line 7: a quote"),
         (CLEAN.replace(",öl", ',"öl'), "line 3: a quote"),
         (CLEAN.replace("3.5,gas", '3.5,"gas').replace("6,gas", '6,gas"'), "line 4: a quote"),
+        (CLEAN.replace("kind", '"kind'), "line 1: a quote"),
         (CLEAN + "99,Total,5\n", "line 8: this row is labelled as a total"),
         (CLEAN.replace("kind", "Size"), "two columns are called 'size'"),
         (CLEAN.replace("price", "prize"), "Did you mean 'prize'"),
@@ -229,7 +242,7 @@ def test_columns_that_are_features(name, cells, features):
         ("", "is empty"),
         (b"\x81\x8d\x90", "not text"),
     ],
-    ids=range(20),
+    ids=lambda value: value[:30],
 )
 def test_what_is_ambiguous_gets_a_message(content, message):
     with pytest.raises(InputError, match=message):

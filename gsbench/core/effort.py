@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 _SECONDS_PER_WORK = 6e-11
+_SECONDS_PER_WEIGHT = 5e-10
 _LARGE_WORK = 100_000
 
 
@@ -14,6 +15,8 @@ class Effort:
     """Values that a forward pass makes for each sample."""
     overhead: float = 0.0
     """Rough seconds of Python for each lane. It is 0 where all lanes share their operations."""
+    weights: int = 0
+    """Weights that every step updates although `work` does not count them, as with sparse features."""
 
     def arithmetic(self, samples: float) -> float:
         """Rough seconds that one core computes for a gradient on this many samples."""
@@ -21,9 +24,9 @@ class Effort:
 
     def seconds(self, samples: float) -> float:
         """Rough seconds that one more lane adds to a gradient on this many samples."""
-        return self.overhead + self.arithmetic(samples)
+        return self.overhead + self.arithmetic(samples) + self.weights * _SECONDS_PER_WEIGHT
 
     @property
     def large(self) -> bool:
         """Whether a pass over all samples is too dear to repeat freely."""
-        return self.work >= _LARGE_WORK
+        return max(self.work, self.weights) >= _LARGE_WORK

@@ -30,13 +30,21 @@ class Row(NamedTuple):
 
 
 def column_key(name: str) -> str:
-    """Headers match whatever their case and padding."""
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+    """Headers match whatever their case and padding, and behind the `#` that numpy.savetxt writes."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold().removeprefix("# ")
 
 
 def is_number(cell: str) -> bool:
     """A rough test, which tells rows of data from rows of words."""
     return bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def unclosed_quote(path: Path, line: int) -> InputError:
+    """The error for a quote that opens on `line`."""
+    return InputError(
+        f'{path}, line {line}: a quote (") opens here and is not closed, so the next lines would be read as one '
+        "cell. Close or remove it."
+    )
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[Row]:
@@ -74,6 +82,9 @@ def find_header(path: Path, text: str, target: str) -> tuple[Row, list[Row]]:
         return max(options, key=lambda option: _merit(option[0], option[1], titled))
     if not text.strip():
         raise InputError(f"{path} is empty.")
+    for number, line in enumerate(lines, 1):
+        if line.count('"') % 2 and column_key(target) in column_key(line):
+            raise unclosed_quote(path, number)
     wordy = [row for row in every_row if row.width > 1 and _is_words(row)]
     if wordy:
         hint = suggest(target, filter(None, map(str.strip, max(wordy, key=lambda row: row.width).cells)))

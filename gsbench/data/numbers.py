@@ -13,7 +13,7 @@ GAPS = ("", "?", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "
 GAP_SPELLINGS = sorted({case(gap) for gap in GAPS for case in (str, str.upper, str.title)} | {"NaN"})
 DIGIT = "[0-9０-９]"
 
-CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3} |kr\.? ?|Rs\.? ?)"
+CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3} |R |(?:USD|EUR|GBP|CHF|INR|JPY|CNY|RM|Rp|Rs|Fr|kr)\.? ?)"
 _DRESSED = (
     rf"^(?P<sign>[-+(]?) ?(?P<currency>{CURRENCY}?) ?(?P<inner_sign>[-(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,]*\d)?\.?(?:[ '’]\d{3}(?:[.,]\d+)?)*(?:[eE][-+]?\d+)?)"
@@ -83,6 +83,8 @@ def _plain_readings(cells: pa.Array) -> dict[DecimalMark, np.ndarray] | None:
 def _undressed(cells: pa.Array, counts: np.ndarray) -> pa.Array:
     """Signed digits. Null stands for what is no number, or is in another unit than most of the column."""
     cells = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), "[−–]", "-")
+    cells = pc.replace_substring_regex(cells, r"^(\p{Sc} *-|- *\p{Sc})$", "0")  # Excel's accounting format.
+    cells = pc.replace_substring_regex(cells, r"(\d)[.,]-+( |$)", r"\1\2")  # 5,- is five.
     sign, currency, inner_sign, digits, unit = pc.extract_regex(cells, _DRESSED).flatten()
     units = pc.utf8_lower(pc.binary_join_element_wise(pc.utf8_trim_whitespace(currency), unit, ""))
     kinds = units.fill_null("").dictionary_encode()

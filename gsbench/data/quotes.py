@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gsbench.core.errors import InputError
-from gsbench.data.header import Row, is_number
+from gsbench.data.header import Row, is_number, unclosed_quote
 
 
 def _swallows_rows(lines: list[str], delimiter: str) -> bool:
@@ -31,8 +30,5 @@ def row_lines(path: Path, table: str, header: Row) -> np.ndarray:
                 raise csv.Error
             starts.append(reader.line_num)
     except csv.Error:
-        raise InputError(
-            f'{path}, line {header.line + starts[-1]}: a quote (") opens here and is not closed, so the next '
-            "lines would be read as one cell. Close or remove it."
-        ) from None
+        raise unclosed_quote(path, header.line + starts[-1]) from None
     return np.array([header.line + start for start in starts[1:-1]], int)

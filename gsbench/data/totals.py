@@ -10,10 +10,12 @@ import pyarrow as pa
 from gsbench.data.numbers import matches
 
 _TOTALS = "(sub|grand )?tota(ls?|le|al)|sum|summe|gesamt[a-z]*|somme|suma|razem|итого|всего|合计|总计|合計|합계"
-_MEANS = "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
-_MENTIONS_A_TOTAL = f"(?i)(^|[^a-zà-ÿ])({_TOTALS}|{_MEANS})([^a-zà-ÿ]|$)"
+_STATISTICS = (
+    "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|median|min(imum)?|max(imum)?|st\\.? ?de?v?|sd|count"
+)
+_MENTIONS_A_TOTAL = f"(?i)(^|[^a-zà-ÿ])({_TOTALS})([^a-zà-ÿ]|$)"
+_IS_A_STATISTIC = f"(?i)^({_STATISTICS}):?$"
 _IS_A_TOTAL = rf"(?i)^({_TOTALS}):?$"
-_LAST_ROWS = 3
 # A spreadsheet sums exact values, and saves them as they are shown.
 _ROUNDING = 5e-3
 
@@ -24,7 +26,7 @@ class Totals(NamedTuple):
     """A last row that is labelled as a total, but does not add up."""
 
 
-def _share_equal(row: np.ndarray, summary: np.ndarray, tolerance: float) -> float:
+def _share_equal(row: np.ndarray, summary: np.ndarray, tolerance: float = _ROUNDING) -> float:
     """The share of a row's numbers that equal `summary`. Two zeros prove nothing."""
     counted = ~np.isnan(row) & ((row != 0) | (summary != 0))
     return float(np.isclose(row, summary, tolerance, 0)[counted].mean()) if counted.any() else 0.0
@@ -38,7 +40,7 @@ def _subtotals(columns: Sequence[np.ndarray], labelled: list[int]) -> list[int]:
     found = [
         row
         for above, row in pairwise([-1, *labelled])
-        if row - above > 1 and _share_equal(numbers[:, row], np.nansum(numbers[:, above + 1 : row], 1), _ROUNDING) > 0.5
+        if row - above > 1 and _share_equal(numbers[:, row], np.nansum(numbers[:, above + 1 : row], 1)) > 0.5
     ]
     return found if len(found) > 1 and 2 * len(found) >= len(labelled) else []
 
@@ -69,21 +71,31 @@ def find_totals(numbers: Sequence[np.ndarray], texts: Sequence[pa.DictionaryArra
         texts: The columns in which a label could stand.
         count: The number of rows.
     """
-    labelled = _rows_matching(texts, _MENTIONS_A_TOTAL, count)
-    if labelled.mean() > 0.5:  # The word is part of the data.
-        labelled[:] = False
+    totals = _rows_matching(texts, _MENTIONS_A_TOTAL, count)
+    found = set(_subtotals(numbers, np.flatnonzero(totals).tolist()))
+    labelled = totals | _rows_matching(texts, _IS_A_STATISTIC, count)
+    if labelled.all():
+        return Totals([], None)
+    first, last = (int(index) for index in np.flatnonzero(~labelled)[[0, -1]])
     sums, means = _sums_and_means(numbers, labelled)
-    found = set(_subtotals(numbers, np.flatnonzero(labelled).tolist()))
-    few_labels = labelled.sum() - len(found) <= _LAST_ROWS
-    for index in {0, *range(max(0, count - _LAST_ROWS), count)}:
-        row = np.array([column[index] for column in numbers])
-        if labelled[index]:
-            summaries = [sums, means] if few_labels else [sums]
-            is_total = any(_share_equal(row, summary, _ROUNDING) >= 0.5 for summary in summaries)
-        else:
-            is_total = count > 4 and len(row) > 1 and _share_equal(row, sums - row, _ROUNDING / 10) > 0.5
-        if is_total:
-            found.add(index)
-    last = count - 1
-    alone = labelled[last] and labelled.sum() == 1 and last not in found
-    return Totals(sorted(found), last if alone and _rows_matching(texts, _IS_A_TOTAL, count)[last] else None)
+    # A word that also occurs among the data is a value, and a row of data is often near the mean.
+    in_data = any(index not in found for index in first + np.flatnonzero(labelled[first:last]))
+
+    def row(index: int) -> np.ndarray:
+        return np.array([column[index] for column in numbers])
+
+    def sums_up(index: int) -> bool:
+        by_mean = 0 if in_data else _share_equal(row(index), means)
+        return _share_equal(row(index), sums) + by_mean >= 0.5
+
+    for block in (range(first), range(last + 1, count)):
+        if proven := list(filter(sums_up, block)):
+            found.update(proven if in_data else block)
+    for edge, inner in ((first, first + 1), (last, last - 1)) if last - first > 3 and len(numbers) > 1 else ():
+        others = sums - np.nan_to_num(row(edge))
+        # In a series that doubles, every row is the sum of those before it.
+        doubles = _share_equal(row(inner), others - row(inner)) > 0.5
+        if _share_equal(row(edge), others, _ROUNDING / 10) > 0.5 and not doubles:
+            found.add(edge)
+    doubtful = not in_data and count - 1 not in found and _rows_matching(texts, _IS_A_TOTAL, count)[-1]
+    return Totals(sorted(found), count - 1 if doubtful else None)

@@ -41,14 +41,21 @@ class ChiSquared:
         return _descending(t).cumsum_(-1).sub_(2 * count).div_(ranks).amax(-1, keepdim=True) + 2
 
 
+@dataclass(frozen=True)
 class KullbackLeibler:
-    """φ*(t) = eᵗ − 1"""
+    """φ*(t) = eᵗ − 1, and beyond t = ln(samples) its tangent, so that it cannot overflow.
+
+    At the best η the weights average 1, so none exceeds `samples`: the tangent changes neither Ψ nor its minimisers.
+    """
+
+    samples: int
 
     def conjugate(self, t: Tensor) -> Tensor:
-        return t.expm1()
+        capped = t.clamp_max(math.log(self.samples))
+        return capped.expm1() + self.samples * (t - capped)
 
     def weights(self, t: Tensor) -> Tensor:
-        return t.exp()
+        return t.clamp_max(math.log(self.samples)).exp_()
 
     def best_shift(self, t: Tensor) -> Tensor:
         return t.logsumexp(-1, keepdim=True) - math.log(t.shape[-1])

@@ -1,31 +1,36 @@
 """Distributionally robust regression, in its dual form."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor
 
 from gsbench.core.problem import Data, Instance, Placement
 from gsbench.core.settings import NonNegative, Positive
 from gsbench.core.vector import Lanes
-from gsbench.instances.stacked import Arrays, ClosedFormInstance, row_norms
+from gsbench.instances.features import Batch, FeatureInstance
+from gsbench.instances.sparse import Features
+from gsbench.instances.stacked import row_norms
 from gsbench.problems.divergences import ChiSquared, Divergence, KullbackLeibler, SmoothedCVaR
-from gsbench.problems.products import times_transposed
+from gsbench.problems.products import times, times_all
 from gsbench.problems.splits import Split, held_out
 from gsbench.problems.tabular import TableProblem
 
 _PAPER_HELD_OUT_ROWS = 100
+# KL weights are exponential in loss/penalty: at the paper's 0.01 the worst sample takes all the weight.
+_KL_PENALTY = 1.0
 
 
 class DRO(TableProblem):
     """Distributionally robust regression: the loss is penalty·mean φ*((ℓ − η)/penalty) + η.
 
-    ℓ = ½(y − x·w)² + regularization·Σ ln(1 + |w_j|). The parameters are w and then η; the objective
+    ℓ = ½(y − x·w)² + regularization·Σ ln(1 + |w_j|). The parameters are w, any intercept, and η; the objective
     is Ψ(w), the loss at the best η. A CSV file with no `target` is read as the paper's table.
     Yang et al., TMLR 2025, arXiv:2410.14054, eq. 22, where λ is penalty.
     """
@@ -36,8 +41,14 @@ class DRO(TableProblem):
     regularization: NonNegative = 0.1
     cvar_level: Annotated[float, Field(gt=0, lt=1)] = 0.1
 
-    def start(self, rng: np.random.Generator, features: int) -> np.ndarray:
-        return np.append(rng.standard_normal(features), 0.1)
+    @model_validator(mode="before")
+    @classmethod
+    def _penalty_suits_the_divergence(cls, values: Any) -> Any:
+        is_kl = isinstance(values, dict) and values.get("divergence") == "kl"
+        return {"penalty": _KL_PENALTY} | values if is_kl else values
+
+    def start(self, rng: np.random.Generator, data: Data) -> np.ndarray:
+        return np.append(super().start(rng, data), 0.1)
 
     @cached_property
     def _paper_splits(self) -> tuple[Split, Split] | None:
@@ -52,20 +63,21 @@ class DRO(TableProblem):
     def build(self, rng: np.random.Generator) -> Data:
         if self._paper_splits is None:
             return super().build(rng)
-        train, validation = ((x, y + rng.standard_normal(len(y))) for x, y in self._paper_splits)
-        return Data(train, self.start(rng, train[0].shape[1]), validation)
+        data = self.as_data([(x, y + rng.standard_normal(len(y))) for x, y in self._paper_splits])
+        return replace(data, start=self.start(rng, data))
 
     def instance(self, seeds: Sequence[int], placement: Placement) -> Instance:
         return DROInstance(self, seeds, placement)
 
 
-class DROInstance(ClosedFormInstance):
+class DROInstance(FeatureInstance):
     def __init__(self, problem: DRO, seeds: Sequence[int], placement: Placement) -> None:
         super().__init__(seeds, placement, [problem.data_for(seed) for seed in seeds])
         self._penalty, self._regularization = problem.penalty, problem.regularization
+        self._regularized = slice(self.dim - 1 - problem.has_intercept)
         divergences: dict[str, Divergence] = {
             "chi2": ChiSquared(),
-            "kl": KullbackLeibler(),
+            "kl": KullbackLeibler(self.size),
             "cvar": SmoothedCVaR(problem.cvar_level),
         }
         self._divergence = divergences[problem.divergence]
@@ -74,32 +86,35 @@ class DROInstance(ClosedFormInstance):
 
     def _scaled_excess(self, points: Tensor, errors: Tensor) -> Tensor:
         """t = (ℓ − η)/λ for every sample."""
-        shift = self._regularization * points[..., :-1].abs().log1p().sum(-1, keepdim=True) - points[..., -1:]
+        regularizer = points[..., self._regularized].abs().log1p().sum(-1, keepdim=True)
+        shift = self._regularization * regularizer - points[..., -1:]
         return torch.addcmul(shift / self._penalty, errors, errors, value=0.5 / self._penalty)
 
     def _dual(self, t: Tensor, eta: Tensor) -> Tensor:
         return self._penalty * self._divergence.conjugate(t).mean(-1, keepdim=True) + eta
 
-    def _gradient(self, points: Tensor, errors: Tensor, t: Tensor, x: Tensor) -> Tensor:
-        w, weights = points[..., :-1], self._divergence.weights(t)
+    def _gradient(self, points: Tensor, errors: Tensor, t: Tensor, x: Features) -> Tensor:
+        w, weights = points[..., self._regularized], self._divergence.weights(t)
         mass = weights.mean(-1, keepdim=True)
-        fit = (weights.mul_(errors) @ x).div_(x.shape[-2])
-        return torch.cat([fit.addcmul_(mass, w.sign() / (1 + w.abs()), value=self._regularization), 1 - mass], -1)
+        fit = times(weights.mul_(errors), x).div_(x.shape[1])
+        fit[..., self._regularized].addcmul_(mass, w.sign() / (1 + w.abs()), value=self._regularization)
+        return torch.cat([fit, 1 - mass], -1)
 
-    def _errors(self, w: Lanes, batch: Arrays) -> Tensor:
-        return torch.baddbmm(batch[1].unsqueeze(1), w.values[..., :-1], batch[0].mT, beta=-1)
+    def _errors(self, w: Lanes, batch: Batch) -> Tensor:
+        weights, x, y = w.values[..., :-1], batch[0], batch[1].unsqueeze(1)
+        return torch.baddbmm(y, weights, x.mT, beta=-1) if isinstance(x, Tensor) else times(weights, x.mT) - y
 
-    def loss(self, w: Lanes, batch: Arrays, main: bool = False) -> Tensor:
+    def loss(self, w: Lanes, batch: Batch, main: bool = False) -> Tensor:
         return self._dual(self._scaled_excess(w.values, self._errors(w, batch)), w.values[..., -1:])
 
-    def gradient(self, w: Lanes, batch: Arrays, main: bool = False) -> Lanes:
+    def gradient(self, w: Lanes, batch: Batch, main: bool = False) -> Lanes:
         points, errors = w.values, self._errors(w, batch)
         return Lanes(self._gradient(points, errors, self._scaled_excess(points, errors), batch[0]), self.layout)
 
     def measure(self, seeds: slice, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
         x, y = self.train[0][seeds], self.train[1][seeds, None]
         w = points[..., :-1].contiguous()
-        errors = times_transposed(w, x).sub_(y)
+        errors = times_all(w, x.mT).sub_(y)
         # Ψ does not depend on η; leaving it out keeps a runaway η from costing digits.
         t = self._scaled_excess(torch.nn.functional.pad(w, (0, 1)), errors)
         shift = self._divergence.best_shift(t)
@@ -108,5 +123,5 @@ class DROInstance(ClosedFormInstance):
             values["grad_norm"] = row_norms(self._gradient(points, errors, t - points[..., -1:] / self._penalty, x))
         if "validation_loss" in metrics:
             x, y = self.validation[0][seeds], self.validation[1][seeds, None]
-            values["validation_loss"] = (w @ x.mT - y).square().mean(-1) / 2
+            values["validation_loss"] = (times(w, x.mT) - y).square().mean(-1) / 2
         return values

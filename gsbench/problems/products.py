@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gsbench.instances.sparse import Features
+
 # oneDNN takes tens of microseconds to set a product up.
 _WORTH_ONEDNN = 2**22
 
@@ -23,6 +25,16 @@ class _OneDnnProduct(torch.autograd.Function):
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor]:
         rows, matrix = ctx.saved_tensors
         return times_transposed(outer, matrix.mT), times_transposed(outer.mT, rows.mT)
+
+
+def times(lanes: Tensor, matrix: Features) -> Tensor:
+    """lanes @ matrix, for each seed's batch."""
+    return torch.bmm(lanes, matrix) if isinstance(matrix, Tensor) else matrix.premultiplied(lanes)
+
+
+def times_all(lanes: Tensor, matrix: Features) -> Tensor:
+    """lanes @ matrix, for all of each seed's samples."""
+    return times_transposed(lanes, matrix.mT) if isinstance(matrix, Tensor) else matrix.premultiplied(lanes)
 
 
 def times_transposed(rows: Tensor, matrix: Tensor) -> Tensor:

@@ -1,19 +1,25 @@
 """Linear models on a table."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gsbench.core.errors import InputError
-from gsbench.data.classes import numbered_classes
+from gsbench.core.problem import Data, Instance, Placement
+from gsbench.data.classes import listed, numbered_classes
 from gsbench.data.table import Table
-from gsbench.problems.linear import LinearProblem
+from gsbench.problems.linear import LinearInstance, LinearProblem, Score
 from gsbench.problems.tabular import TableProblem
 
 
-class QuarticRegression(LinearProblem, TableProblem):
+class _LinearModel(LinearProblem, TableProblem):
+    def instance(self, seeds: Sequence[int], placement: Placement) -> Instance:
+        return LinearInstance(self, seeds, placement, [self.data_for(seed) for seed in seeds], self.has_intercept)
+
+
+class QuarticRegression(_LinearModel):
     """Regression on a table with the loss mean ¼(y − x·w)⁴, whose curvature grows with the error."""
 
     def link(self, z: Tensor, y: Tensor) -> Tensor:
@@ -23,23 +29,49 @@ class QuarticRegression(LinearProblem, TableProblem):
         return (y - z).pow_(3)
 
 
-class LogisticRegression(LinearProblem, TableProblem):
-    """Logistic regression on a table with any two labels: mean ln(1 + exp(−y·x·w)), y = ±1."""
+def _has_two_classes(y: Tensor) -> bool:
+    """Two classes are the floats ±1. More are numbered, and z then has an axis for them before its last."""
+    return y.is_floating_point()
+
+
+def _own_class(z: Tensor, y: Tensor) -> Tensor:
+    return y.unsqueeze(-2).expand_as(z[..., :1, :])
+
+
+class LogisticRegression(_LinearModel):
+    """Logistic regression on a table: mean ln(1 + exp(−y·x·w)) with y = ±1, or softmax for more than two classes."""
 
     classifies: ClassVar[bool] = True
 
     def link(self, z: Tensor, y: Tensor) -> Tensor:
-        return -torch.nn.functional.logsigmoid(z * y).mean(-1)
+        if _has_two_classes(y):
+            return -torch.nn.functional.logsigmoid(z * y).mean(-1)
+        return -z.log_softmax(-2).gather(-2, _own_class(z, y)).mean((-2, -1))
 
     def pull(self, z: Tensor, y: Tensor) -> Tensor:
-        return (z * -y).sigmoid_().mul_(y)
+        if _has_two_classes(y):
+            return (z * -y).sigmoid_().mul_(y)
+        own = _own_class(z, y)
+        return z.softmax(-2).neg_().scatter_add_(-2, own, z.new_ones(own.shape))
+
+    def accuracy(self, z: Tensor, y: Tensor) -> Tensor:
+        """The share of samples whose likeliest class is their own."""
+        right = (z > 0) == (y > 0) if _has_two_classes(y) else z.max(-2).indices == y
+        return right.to(z.dtype).mean(-1)
+
+    def scores(self) -> dict[str, Score]:
+        return {"accuracy": self.accuracy}
 
     def prepare_targets(self, table: Table) -> Table:
         labels, codes = numbered_classes(table.targets, str(self.data))
-        if len(labels) != 2:
-            raise InputError(f"{self.data}: logistic regression needs two labels, not {len(labels)}.")
+        if len(labels) > 2:
+            return Table(table.features, codes, (*table.notes, f"{len(labels)} classes: {listed(labels)}"))
         note = f"label {labels[0]} read as −1, and {labels[1]} as +1"
         return Table(table.features, 2.0 * codes - 1, (*table.notes, note))
+
+    def outputs(self, data: Data) -> tuple[int, ...]:
+        targets = [split[1] for split in (data.train, data.validation) if split]
+        return () if targets[0].dtype.kind == "f" else (1 + max(int(y.max()) for y in targets),)
 
     def synthetic(self, rng: np.random.Generator) -> Table:
         table = super().synthetic(rng)

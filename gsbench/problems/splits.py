@@ -12,7 +12,7 @@ def held_out(arrays: Split, share: float, shuffle: bool = True) -> tuple[Split, 
     """Training and validation rows. They are the same for every seed, so tuning never trains on them."""
     if not share:
         return arrays, ()
-    rows = len(arrays[0])
+    rows = arrays[0].shape[0]
     kept = rows - round(share * rows)
     if not 0 < kept < rows:
         raise InputError(f"`validation: {share:g}` of {rows} samples leaves one of the two splits empty.")

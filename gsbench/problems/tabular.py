@@ -1,5 +1,6 @@
 """The settings and loading shared by problems on a table."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +12,11 @@ from pydantic import field_validator, model_validator
 from gsbench.core.errors import InputError
 from gsbench.core.problem import Data, Problem
 from gsbench.core.settings import Count, Share
+from gsbench.data.libsvm import read_libsvm
 from gsbench.data.parsed import parsed_once
 from gsbench.data.scaling import standardized_by
-from gsbench.data.table import Table, read_libsvm, read_npz, synthetic_table
-from gsbench.problems.splits import held_out
+from gsbench.data.table import Table, read_npz, synthetic_table, with_ones
+from gsbench.problems.splits import Split, held_out
 
 
 class TableProblem(Problem):
@@ -26,6 +28,7 @@ class TableProblem(Problem):
     categorical: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     decimal: Literal["point", "comma"] | None = None
+    intercept: bool | None = None
     validation: Share = 0.0
     rows: Count = 2000
     features: Count = 30
@@ -55,7 +58,14 @@ class TableProblem(Problem):
         return {"rows", "features"} | (set() if self.target else {"categorical", "drop", "decimal"})
 
     def resolved(self) -> dict[str, Any]:
-        return {key: value for key, value in super().resolved().items() if key not in self._unused_keys}
+        settings = {key: value for key, value in super().resolved().items() if key not in self._unused_keys}
+        settings.pop("intercept", None)
+        return settings | {"intercept": self.has_intercept} if self.has_intercept or self._is_delimited else settings
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the last feature is a column of ones. Other formats than CSV are by custom fitted without."""
+        return self._is_delimited if self.intercept is None else self.intercept
 
     def prepare_targets(self, table: Table) -> Table:
         """Checks a file's targets, and turns them into the numbers that the loss takes."""
@@ -85,22 +95,35 @@ class TableProblem(Problem):
     def synthetic(self, rng: np.random.Generator) -> Table:
         return synthetic_table(rng, self.rows, self.features)
 
-    def start(self, rng: np.random.Generator, features: int) -> np.ndarray:
-        return rng.standard_normal(features)
+    def outputs(self, data: Data) -> tuple[int, ...]:
+        """The shape of one row's prediction."""
+        return ()
+
+    def start(self, rng: np.random.Generator, data: Data) -> np.ndarray:
+        """N(0, 1) weights, and an intercept of 0."""
+        outputs, intercepts = self.outputs(data), int(self.has_intercept)
+        weights = rng.standard_normal((*outputs, data.train[0].shape[1] - intercepts))
+        return np.concatenate([weights, np.zeros((*outputs, intercepts))], -1)
+
+    def as_data(self, splits: Sequence[Split], notes: Sequence[str] = ()) -> Data:
+        """The training split and any validation split, with the intercept's column."""
+        train, *others = ((with_ones(x) if self.has_intercept else x, y) for x, y in splits)
+        return Data(train, validation=others[0] if others else (), notes=tuple(notes))
 
     def _split(self, table: Table) -> Data:
         splits = [split for split in held_out((table.features, table.targets), self.validation) if split]
-        notes = list(table.notes)
-        if self._is_delimited:
-            features = standardized_by(*(x for x, _ in splits))
-            targets = [y for _, y in splits]
-            if not self.classifies:
-                targets = [y[:, 0] for y in standardized_by(*(y[:, None] for y in targets))]
-            splits = list(zip(features, targets, strict=True))
-            if unvaried := table.features.shape[1] - features[0].shape[1]:
-                notes.append(f"{unvaried} of the features dropped, because they are constant in the training rows")
-            notes.append(f"{len(table.targets)} rows and {features[0].shape[1]} features, standardized")
-        return Data(splits[0], validation=splits[1] if self.validation else (), notes=tuple(notes))
+        if not self._is_delimited:
+            return self.as_data(splits, table.notes)
+        features, targets = standardized_by(*(x for x, _ in splits)), [y for _, y in splits]
+        if not self.classifies:
+            targets = [y[:, 0] for y in standardized_by(*(y[:, None] for y in targets))]
+        notes, count = list(table.notes), features[0].shape[1]
+        if unvaried := table.features.shape[1] - count:
+            notes.append(f"{unvaried} of the features dropped, because they are constant in the training rows")
+        notes.append(f"{len(table.targets)} rows and {count} features, standardized")
+        if self.has_intercept:
+            notes[-1] += ", with an intercept"
+        return self.as_data(list(zip(features, targets, strict=True)), notes)
 
     @cached_property
     def _file_data(self) -> Data:
@@ -111,7 +134,7 @@ class TableProblem(Problem):
 
     def build(self, rng: np.random.Generator) -> Data:
         data = self._split(self.synthetic(rng)) if self.data == "synthetic" else self._file_data
-        return replace(data, start=self.start(rng, data.train[0].shape[1]))
+        return replace(data, start=self.start(rng, data))
 
     @property
     def generated_values(self) -> int:
