@@ -46,23 +46,20 @@ class Loop:
     """Steps a chunk until its budget is spent or no lane is left."""
 
     def __init__(
-        self,
-        chunk: Chunk,
-        instance: Instance,
-        checkpoint: Checkpoint | None = None,
-        observer: Observer | None = None,
-        isolation: Isolation = Isolation.SEEDS_TOGETHER,
+        self, chunk: Chunk, instance: Instance, checkpoint: Checkpoint | None = None, observer: Observer | None = None
     ) -> None:
-        self._chunk, self._instance, self._checkpoint, self._isolation = chunk, instance, checkpoint, isolation
+        self._chunk, self._instance, self._checkpoint = chunk, instance, checkpoint
         self._device, self._forecast = instance.placement.device, observer and _Forecast(observer)
-        most_waiting = -(-chunk.task.evaluations // _TIMES_TO_REFEREE) if chunk.referee else None
-        self.recorder = Recorder(chunk.task, instance, len(chunk.settings), most_waiting)
         # Networks have a queue for each lane.
         self._queue = queues.Queue() if instance.keeps_state else queues.open_queue(instance.placement)
-        self.steps = self._marks = 0
+        self._isolation = Isolation.SEEDS_TOGETHER
+        self.steps = 0
 
     def _begin(self) -> None:
-        task, instance, recorder = self._chunk.task, self._instance, self.recorder
+        task, instance = self._chunk.task, self._instance
+        most_waiting = -(-task.evaluations // _TIMES_TO_REFEREE) if self._chunk.referee else None
+        self.recorder = recorder = Recorder(task, instance, len(self._chunk.settings), most_waiting)
+        self.steps = self._marks = 0
         saved = self._checkpoint.restore(self._device) if self._checkpoint else None
         if saved:
             recorder.load_state_dict(saved["recorder"])
@@ -157,9 +154,24 @@ class Loop:
             if self._stretches:
                 self._stretches.start_over()
 
-    @torch.no_grad()
     def turns(self) -> Iterator[None]:
-        """Does the work, and pauses whenever it would wait for the device. It leaves the random generators changed."""
+        """Does the work, and pauses whenever it would wait for the device. It leaves the random generators changed.
+
+        Raises NeedsIsolation if the runs have to go one at a time.
+        """
+        try:
+            yield from self._turns()
+            return
+        except NeedsIsolation as need:
+            if need.level >= Isolation.ALONE and self._chunk.runs > 1:
+                raise
+            self._isolation = need.level
+        if self._checkpoint:
+            self._checkpoint.path.unlink(missing_ok=True)
+        yield from self.turns()
+
+    @torch.no_grad()
+    def _turns(self) -> Iterator[None]:
         with self._queue.issuing():
             self._begin()
         while self.recorder.running and not self._is_spent:

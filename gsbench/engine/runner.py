@@ -22,7 +22,7 @@ from gsbench.loading.plugins import user_traceback
 from gsbench.loading.usage import Plugins
 from gsbench.planning.problems import build_problem, placement_for
 from gsbench.results.record import Run, encode
-from gsbench.stepping.stepper import Isolation, NeedsIsolation
+from gsbench.stepping.stepper import NeedsIsolation
 
 # A result file's text, or else the smaller chunks to run in the job's place.
 Result = bytes | list[Chunk]
@@ -87,22 +87,17 @@ def _explain(error: BaseException) -> str:
 
 def _attempt(job: Job, device: str, observer: Observer | None) -> Generator[None, None, Outcomes | _Failure | None]:
     """None means that the runs have to go one at a time."""
-    isolation = Isolation.SEEDS_TOGETHER
-    while True:
-        loop = None
-        try:
-            loop = Loop(job.chunk, _instance(job.chunk, device), job.checkpoint, observer, isolation)
-            yield from loop.turns()
-            return loop.recorder.outcomes()
-        except NeedsIsolation as need:
-            if need.level >= Isolation.ALONE and job.chunk.runs > 1:
-                return None
-            isolation = need.level
-            job.discard_checkpoint()
-        except ExecutionError:
-            raise
-        except (Exception, SystemExit) as error:
-            return _Failure(_explain(error), loop.steps if loop else 0)
+    loop = None
+    try:
+        loop = Loop(job.chunk, _instance(job.chunk, device), job.checkpoint, observer)
+        yield from loop.turns()
+        return loop.recorder.outcomes()
+    except NeedsIsolation:
+        return None
+    except ExecutionError:
+        raise
+    except (Exception, SystemExit) as error:
+        return _Failure(_explain(error), loop.steps if loop else 0)
 
 
 def _is_common(failure: _Failure, job: Job, device: str) -> Generator[None, None, bool]:
