@@ -22,6 +22,7 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.timing import Row, seconds, shown, side_by_side
 from gsbench.core.problem import Placement
+from gsbench.data.parsed import wait_for_the_cache
 from gsbench.engine.training import Training
 from gsbench.optimizers.plain import SGD
 from gsbench.problems.regression import LogisticRegression, QuarticRegression
@@ -72,7 +73,11 @@ def tables(folder: Path) -> Iterator[Row]:
         "wide": lambda: load(wide),
         "few columns": lambda: load(few_columns),
     }
-    times = side_by_side(works, 5)
+    # The cache is written in the background, which must not slow the next contender.
+    turns = {}
+    for name, work in works.items():
+        turns |= {name: work, f"after {name}": wait_for_the_cache}
+    times = side_by_side(turns, 5)
     yield _row("CSV, 200,000 × 20", times["large"], "pandas.read_csv", times["pandas"])
     yield _row("the same, a second time", times["again"], "pandas.read_csv", times["pandas"])
     yield _row("the same with decimal commas", times["german"], "pandas.read_csv", times["german pandas"])
@@ -112,7 +117,7 @@ def peak_gigabytes(path: Path) -> float:
     recipe |= {"budget": {"epochs": 3}, "optimizers": [{"name": "sgd", "lr": 50, "batch_size": 128}]}
     (file := path.with_suffix(".yaml")).write_text(json.dumps(recipe))
     line = [sys.executable, "-m", "gsbench", "run", file, "--device", "cpu", "--out", path.with_suffix(".results")]
-    process, peak = psutil.Popen(line, stdout=subprocess.DEVNULL), 0
+    process, peak = psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             peak = max(peak, sum(member.memory_info().rss for member in (process, *process.children(recursive=True))))

@@ -15,7 +15,8 @@ from sklearn.metrics import log_loss
 
 from gsbench.core.errors import InputError
 from gsbench.core.problem import Placement
-from gsbench.instances.sparse import RowPicker, SparseMatrix
+from gsbench.instances.sparse import SparseMatrix
+from gsbench.instances.sparse_batches import DevicePicker, HostPicker
 from gsbench.problems.dro import DRO
 from gsbench.problems.regression import LogisticRegression, QuarticRegression
 from gsbench.testing import check_problem
@@ -147,13 +148,16 @@ def test_sparse_problems_keep_the_contract(kind):
     check_problem(problem)
 
 
-@pytest.mark.parametrize("fixed_shapes", [False, True])
+@pytest.mark.parametrize("form", ["host", "padded", "packed"])
 @pytest.mark.parametrize("seed", range(5))
-def test_sparse_products_and_their_second_derivatives(seed, fixed_shapes):
+def test_sparse_products_and_their_second_derivatives(seed, form, monkeypatch):
+    if form == "packed":
+        monkeypatch.setattr("gsbench.instances.sparse_batches._MOST_PADDED_ENTRIES", 0)
     x = scipy.sparse.random(9, 7, 0.15, "csr", rng=seed)
     matrix, dense = SparseMatrix.of(x, DOUBLE), torch.tensor(x.toarray())
     draws = torch.tensor(np.random.default_rng(seed).integers(9, size=(3, seed + 1)))
-    batch = RowPicker(matrix, np.diff(x.indptr).max(), fixed_shapes).pick(draws)
+    picker = HostPicker(x, torch.float64) if form == "host" else DevicePicker(matrix, np.diff(x.indptr).max())
+    batch = picker.pick(draws)
     for ours, theirs in ((batch, dense[draws]), (batch.mT, dense[draws].mT), (matrix, dense), (matrix.mT, dense.T)):
         lanes = torch.randn(3, 2, theirs.shape[-2], dtype=torch.float64, requires_grad=True)
         torch.testing.assert_close(ours.premultiplied(lanes), lanes @ theirs)
@@ -161,9 +165,9 @@ def test_sparse_products_and_their_second_derivatives(seed, fixed_shapes):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_a_sparse_step_for_replay_needs_no_value_on_the_host(classes):
+def test_a_sparse_step_on_a_device_needs_no_value_on_the_host(classes):
     sparse_files(classes)
-    instance = LogisticRegression(data=Path("sparse.bz2"), l2=0.1).instance([0, 1], Placement("meta", replay=True))
+    instance = LogisticRegression(data=Path("sparse.bz2"), l2=0.1).instance([0, 1], Placement("meta"))
     w = instance.start(3)
     for draws in (torch.zeros(2, 5, dtype=torch.long, device="meta"), None):
         assert instance.gradient(w, instance.batch(draws, "")).values.shape == w.values.shape

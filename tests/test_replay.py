@@ -8,7 +8,10 @@ from helpers import RULES, curves, image_file, run, usable_settings
 from tape import TapeQueue
 
 from gsbench.core import norm
+from gsbench.core.problem import Placement
 from gsbench.engine.loop import Loop
+from gsbench.instances.sparse import SparseMatrix
+from gsbench.instances.sparse_batches import DevicePicker
 from gsbench.replay import queues
 
 CASES = Path(__file__).with_name("replay_cases.py")
@@ -77,6 +80,17 @@ def test_every_rule_replays_to_its_eager_run(device, name):
 def test_every_small_problem_replays_to_its_eager_run(device, problem):
     clipped = {"name": "adam", "lr": 0.01, "grad_clip": {"clip": [0.1, 1], "norm": "previous"}}
     device.require_same(IAN | {"lr": 1e-4}, clipped, problem=problem, budget={"samples": 1300}, evaluations=5)
+
+
+@pytest.mark.parametrize("name", ["logistic_regression", "dro"])
+def test_sparse_data_replays_to_its_eager_run(device, name, monkeypatch):
+    def device_picker(matrix, dtype):
+        return DevicePicker(SparseMatrix.of(matrix, Placement(dtype=dtype)), 2)
+
+    monkeypatch.setattr("gsbench.instances.features.HostPicker", device_picker)
+    Path("sparse").write_text("".join(f"{row % 3} {row + 1}:1{' 200:0.5' * (row % 2)}\n" for row in range(40)))
+    full = {"name": "gd", "lr": 1e-5}
+    device.require_same(IAN | {"lr": 1e-4}, full, problem={"name": name, "data": "sparse"})
 
 
 @pytest.mark.parametrize("name", ["image_classification", "char_lstm", "transformer_lm"])

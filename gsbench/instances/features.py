@@ -11,7 +11,8 @@ from torch import Tensor
 from gsbench.core.effort import Effort
 from gsbench.core.problem import Data, Placement
 from gsbench.core.vector import Lanes
-from gsbench.instances.sparse import RowPicker, SparseMatrix
+from gsbench.instances.sparse import SparseMatrix
+from gsbench.instances.sparse_batches import DevicePicker, HostPicker
 from gsbench.instances.stacked import ClosedFormInstance
 
 # Features, dense or sparse, and then targets.
@@ -25,7 +26,7 @@ class FeatureInstance(ClosedFormInstance):
     validation: Batch
 
     def __init__(self, seeds: Sequence[int], placement: Placement, data: Sequence[Data]) -> None:
-        self._picker: RowPicker | None = None
+        self._picker: HostPicker | DevicePicker | None = None
         features, outputs = data[0].train[0], math.prod(data[0].start.shape[:-1])
         if isinstance(features, np.ndarray | Tensor):
             super().__init__(seeds, placement, data)
@@ -35,7 +36,10 @@ class FeatureInstance(ClosedFormInstance):
         self.train = (SparseMatrix.of(features, placement), *self.train)
         if self.validation:
             self.validation = (SparseMatrix.of(data[0].validation[0], placement), *self.validation)
-        self._picker = RowPicker(self.train[0], int(np.diff(features.indptr).max()), fixed_shapes=placement.replay)
+        if placement.device == "cpu":
+            self._picker = HostPicker(features, placement.dtype)
+        else:
+            self._picker = DevicePicker(self.train[0], int(np.diff(features.indptr).max()))
         entries = outputs * math.ceil(features.nnz / self.size)
         self.effort = Effort(entries, activations=entries, weights=self.dim)
 
