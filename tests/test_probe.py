@@ -3,15 +3,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import CLIPPED, image_file, recipe, strict_json, write_recipe
+from helpers import CLIPPED, DOUBLE, image_file, recipe, strict_json, write_recipe
 
-from gsbench.analysis.fits import fit_smoothness, tail_index
+from gsbench.analysis.fits import fit_noise, fit_pl, fit_smoothness, tail_index
+from gsbench.core.problem import Placement
 from gsbench.engine.options import Options
 from gsbench.engine.session import Session
 from gsbench.engine.training import Training, build_rules
 from gsbench.planning.plan import load_plan
 from gsbench.planning.problems import build_problem
-from gsbench.studies.probe import trace
+from gsbench.probing.geometry import Geometry
+from gsbench.probing.reference import Reference
+from gsbench.probing.trajectory import Course, trace
 
 
 def probed(cli, *arguments):
@@ -64,14 +67,14 @@ def test_phase_retrieval(cli):
 
 def test_the_fit_recovers_a_sum_with_both_terms():
     norms = np.geomspace(1e-2, 1e4, 80)
-    fit = fit_smoothness(norms, (5 + 2 * norms**0.8) * np.random.default_rng(0).uniform(0.9, 1, 80))
+    fit = fit_smoothness(norms, (5 + 2 * norms**0.8) * np.random.default_rng(0).uniform(0.9, 1, 80), np.zeros(80))
     assert fit.constants == pytest.approx((5, 2, 0.8), rel=0.15) and fit.share_above <= 0.06
 
 
 @pytest.mark.parametrize("scatter", [0, 1e-12, 0.3])
 def test_constant_curvature_is_plain_whatever_its_scatter(scatter):
     curvatures = 7 * (1 - scatter * np.random.default_rng(0).random(60))
-    fit = fit_smoothness(np.geomspace(1e-4, 5, 60), curvatures)
+    fit = fit_smoothness(np.geomspace(1e-4, 5, 60), curvatures, np.zeros(60))
     assert fit.plain and fit.constants == pytest.approx((7, 0, 0), rel=0.05)
 
 
@@ -91,7 +94,8 @@ def test_probing_changes_neither_the_run_nor_its_costs(problem):
         Session(Options()),
     )
     task, (setting,) = session.task(plan), plan.settings()
-    measured, watched, _ = trace(task, setting, [0], 8, 3, session)
+    traced = trace(Course(task, setting, "cpu", 8, 3), [0], lambda share: None)
+    measured, watched = traced.columns, traced.training
     instance = build_problem(task.problem).instance([0], watched.instance.placement)
     plain = Training.of(task, instance, build_rules([setting]), instance.start())
     with torch.no_grad():
@@ -101,3 +105,107 @@ def test_probing_changes_neither_the_run_nor_its_costs(problem):
         [watched.w.values, watched.instance.state_dict()], [plain.w.values, instance.state_dict()], rtol=0, atol=0
     )
     assert watched.costs() == plain.costs() and (measured["hessian"] > 0).all()
+
+
+def wandering(rng, shape, likeness):
+    """Standard normal values in which each is correlated with the one before it."""
+    values = rng.standard_normal(shape)
+    for step in range(1, shape[1]):
+        values[:, step] = likeness * values[:, step - 1] + np.sqrt(1 - likeness**2) * values[:, step]
+    return values
+
+
+@pytest.mark.parametrize(("seeds", "points", "likeness"), [(4, 24, 0.9), (3, 8, 0.8), (1, 12, 0.5)])
+def test_intervals_cover_the_truth_although_neighbours_are_alike(seeds, points, likeness):
+    """Each bound is 95% less 2.5 standard errors of the count."""
+    rng, shape, trajectories = np.random.default_rng(0), (seeds, points), np.repeat(np.arange(seeds), points)
+    covered = {"alpha": [], "rho": [], "tau1": []}
+
+    def scatter():
+        return np.exp(0.2 * wandering(rng, shape, likeness)).ravel()
+
+    def count(name, fit, truth):
+        low, high = fit.intervals[name]
+        covered[name].append(low <= truth <= high)
+
+    for trial in range(200):
+        norms = np.exp(np.linspace(5, 0, points) + 0.3 * wandering(rng, shape, likeness)).ravel()
+        count("rho", fit_pl(norms, norms**1.5 * scatter(), trajectories, ""), 1.5)
+        errors = np.outer((0.5 * norms + 2) * scatter(), np.ones(10))
+        count("tau1", fit_noise(norms, errors, trajectories, 1), 0.5 * np.exp(0.2 * 1.645))
+        if trial < 60:
+            count("alpha", fit_smoothness(norms, 2 * norms**0.7 * scatter(), trajectories), 0.7)
+    shares = {name: np.mean(hits) for name, hits in covered.items()}
+    assert shares["alpha"] >= 0.88 and shares["rho"] >= 0.91 and shares["tau1"] >= 0.91, shares
+
+
+ATTENTION = """
+import numpy as np, torch
+from torch import nn
+from gsbench import Data, NetworkProblem
+
+class OnlyOnce(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.tanh()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx, gradient):
+        return gradient * (1 - ctx.saved_tensors[0].tanh() ** 2)
+
+class Layer(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.kind, self.first, self.last = kind, nn.Linear(4, 4), nn.Linear(4, 1)
+
+    def forward(self, x):
+        h = self.first(x)[:, None]
+        if self.kind == "fused":
+            h = nn.functional.scaled_dot_product_attention(h, h, h)
+        else:
+            h = (h @ h.mT / 2).softmax(-1) @ h
+        return self.last((OnlyOnce.apply if self.kind == "once" else torch.tanh)(h).mean((1, 2)))
+
+class Attention(NetworkProblem):
+    kind: str
+
+    def build(self, rng):
+        return Data(train=(rng.standard_normal((16, 3, 4)), rng.standard_normal((16, 1))))
+
+    def model(self, data):
+        return Layer(self.kind)
+"""
+
+
+def test_fused_attention_and_layers_with_no_second_derivative_have_the_curvature_of_plain_ones():
+    Path("mine.py").write_text(ATTENTION)
+    found = {}
+    for kind in ("plain", "fused", "once"):
+        plan = load_plan(recipe(CLIPPED, problem={"name": "mine.py:Attention", "kind": kind}))
+        instance = build_problem(Session(Options()).task(plan).problem).instance([0], DOUBLE)
+        w = instance.start()
+        found[kind] = Geometry(instance, "full", 1).measure(w, w)["hessian"].item()
+    assert found["plain"] > 0.1 and [found["fused"], found["once"]] == pytest.approx([found["plain"]] * 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize(
+    "sizes", [{"name": "transformer_lm", "width": 32, "heads": 2, "layers": 1}, {"name": "char_lstm"}]
+)
+def test_a_large_model_is_measured_alike_in_parts_and_by_differences(sizes, device):
+    Path("text.txt").write_text("to be or not to be, that is the question; " * 8)
+    study = recipe(CLIPPED, problem=sizes | {"data": "text.txt", "window": 16})
+    instance = build_problem(Session(Options()).task(load_plan(study)).problem).instance(
+        [0], Placement(device, torch.float64)
+    )
+    w, whole = instance.start(), Reference(instance)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gsbench.probing.reference._PART_ACTIVATIONS", 4 * instance.effort.activations)
+        in_parts = Reference(instance)
+    gradient = whole.loss_and_gradient(w)[1]
+    vector = gradient.clone().scale_(1 / gradient.norm())
+    assert instance.effort.large and len(in_parts._parts) > 1
+    for hessian in (in_parts.hessian, whole.hessian_by_differences):
+        torch.testing.assert_close(hessian(w)(vector).values, whole.hessian(w)(vector).values, rtol=1e-5, atol=1e-7)

@@ -1,26 +1,28 @@
 """Fits the paper's assumptions to points measured along a trajectory.
 
-Each fit returns None for its constants, and says why, when the points cannot support it.
+Each fit returns None for its constants, and says why, when the points cannot support it. `trajectories` gives each
+point's trajectory, for the intervals.
 """
 
 import math
 
 import numpy as np
 
+from gsbench.analysis.jackknife import interval, leaving_one_out, ratio_interval
 from gsbench.analysis.wording import number
-from gsbench.results.probe import Intervals, NoiseFit, PLFit, SmoothnessFit
+from gsbench.results.probe import NoiseFit, PLFit, SmoothnessFit
 
 QUANTILE = 0.95
 _LEAST_SPAN = 3.0
 _FEWEST_POINTS = 6
 # Curvature that grows by less than this over the whole range is as good as constant.
 _LEAST_GROWTH = 1.5
-_RESAMPLES = 200
+_ALPHAS = np.arange(1, 201) / 100
 
 
-def _usable(norms: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _usable(norms: np.ndarray, values: np.ndarray, trajectories: np.ndarray) -> tuple[np.ndarray, ...]:
     kept = np.isfinite(norms) & np.isfinite(values) & (norms > 0) & (values > 0)
-    return norms[kept], values[kept]
+    return norms[kept], values[kept], trajectories[kept]
 
 
 def _too_little(norms: np.ndarray) -> str | None:
@@ -31,65 +33,52 @@ def _too_little(norms: np.ndarray) -> str | None:
     return None
 
 
-def _resample_weights(count: int) -> np.ndarray:
-    """How often each point occurs: once in the first row, and as in a bootstrap in the others."""
-    drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
-    return np.vstack([np.ones(count), drawn])
-
-
-def _intervals(**samples: np.ndarray) -> Intervals:
-    ends = {name: np.quantile(values[1:], [0.025, 0.975]) for name, values in samples.items()}
-    return {name: (float(low), float(high)) for name, (low, high) in ends.items()}
-
-
-def fit_smoothness(norms: np.ndarray, curvatures: np.ndarray) -> SmoothnessFit:
+def fit_smoothness(norms: np.ndarray, curvatures: np.ndarray, trajectories: np.ndarray) -> SmoothnessFit:
     """L0 + L1·‖∇f‖^α: its shape by least squares on logarithms, then scaled to cover 95% of the points.
 
     The trend may be that sum or the larger of its two terms. Both meet Assumption 1 with the same α,
     but fitting a sum to a floor with a sharp corner would overstate α.
     """
-    norms, curvatures = _usable(norms, curvatures)
+    norms, curvatures, trajectories = _usable(norms, curvatures, trajectories)
     if reason := _too_little(norms):
         return SmoothnessFit(reason=reason)
     x, y = np.log(norms), np.log(curvatures)
     # The knee is the gradient norm at which the two terms are equal; the first is L0 = 0.
     knee_grid = [-np.inf, *np.linspace(x.min() - 4, x.max(), 48)]
-    alphas, knees = (grid.ravel() for grid in np.meshgrid(np.arange(0.01, 2.005, 0.01), knee_grid))
+    alphas, knees = (grid.ravel() for grid in np.meshgrid(_ALPHAS, knee_grid))
     terms = (alphas * knees)[:, None], alphas[:, None] * x
     above_sum = y - np.logaddexp(*terms)
     residuals = np.vstack([above_sum, y - np.maximum(*terms)])
     residuals -= residuals.mean(axis=1, keepdims=True)
-    weights = _resample_weights(len(x))
-    errors = weights @ np.square(residuals).T - np.square(weights @ residuals.T) / len(x)
+    used = leaving_one_out(trajectories)
+    errors = used @ np.square(residuals).T - np.square(used @ residuals.T) / used.sum(axis=1, keepdims=True)
     best = errors.argmin(axis=1) % len(alphas)
-    lifts = [
-        np.quantile(np.repeat(above_sum[i], row.astype(int)), QUANTILE) for i, row in zip(best, weights, strict=True)
-    ]
-    L1 = np.exp(lifts)
+    L1 = np.exp([np.quantile(above_sum[i, row], QUANTILE) for i, row in zip(best, used, strict=True)])
     L0, alpha = L1 * np.exp(alphas[best] * knees[best]), alphas[best]
-    constants, intervals = (float(L0[0]), float(L1[0]), float(alpha[0])), _intervals(L0=L0, L1=L1, alpha=alpha)
+    constants = (float(L0[0]), float(L1[0]), float(alpha[0]))
+    intervals = {"L0": interval(L0), "L1": ratio_interval(L1), "alpha": interval(alpha, _ALPHAS[-1], _ALPHAS[0] / 2)}
     explained = 1 - errors[0].min() / max(float(np.square(y - y.mean()).sum()), 1e-12)
     trend = y - residuals[errors[0].argmin()]
     plain = bool(np.ptp(trend) < math.log(_LEAST_GROWTH) or explained < 0.3)
     if plain:
-        levels = np.array([np.quantile(np.repeat(curvatures, row.astype(int)), QUANTILE) for row in weights])
-        constants, intervals = (float(levels[0]), 0.0, 0.0), _intervals(L0=levels)
+        levels = np.array([np.quantile(curvatures[row], QUANTILE) for row in used])
+        constants, intervals = (float(levels[0]), 0.0, 0.0), {"L0": ratio_interval(levels)}
     above = float(np.mean(curvatures > (constants[0] + constants[1] * norms ** constants[2]) * (1 + 1e-4)))
     return SmoothnessFit(*constants, intervals, plain, max(0.0, float(explained)), above)
 
 
-def fit_pl(norms: np.ndarray, gaps: np.ndarray, optimum: str) -> PLFit:
+def fit_pl(norms: np.ndarray, gaps: np.ndarray, trajectories: np.ndarray, optimum: str) -> PLFit:
     """‖∇f‖^ρ ≥ 2μ·gap: ρ is the slope on logarithms, and μ the largest that holds at every point."""
-    norms, gaps = _usable(norms, gaps)
+    norms, gaps, trajectories = _usable(norms, gaps, trajectories)
     if reason := _too_little(norms):
         return PLFit(optimum=optimum, reason=reason)
-    x, y, weights = np.log(norms), np.log(gaps), _resample_weights(len(norms))
-    centred = x - (weights @ x)[:, None] / len(x)
-    rho = (weights * centred) @ y / np.maximum((weights * centred**2).sum(axis=1), 1e-12)
+    x, y, used = np.log(norms), np.log(gaps), leaving_one_out(trajectories)
+    centred = used * (x - (used @ x / used.sum(axis=1))[:, None])
+    rho = centred @ y / np.maximum(np.square(centred).sum(axis=1), 1e-12)
     if rho[0] <= 0:
         return PLFit(optimum=optimum, reason="the gap does not shrink with the gradient norm")
-    mu = np.exp((rho[:, None] * x - y).min(axis=1)) / 2
-    return PLFit(float(rho[0]), float(mu[0]), _intervals(rho=rho, mu=mu), optimum)
+    mu = np.exp((rho[:, None] * x - y).min(axis=1, where=used, initial=np.inf)) / 2
+    return PLFit(float(rho[0]), float(mu[0]), {"rho": interval(rho), "mu": ratio_interval(mu)}, optimum)
 
 
 def tail_index(errors: np.ndarray) -> float:
@@ -100,7 +89,7 @@ def tail_index(errors: np.ndarray) -> float:
     return 1 / spread if spread > 1e-3 else math.inf
 
 
-def fit_noise(norms: np.ndarray, errors: np.ndarray, batch_size: int | str) -> NoiseFit:
+def fit_noise(norms: np.ndarray, errors: np.ndarray, trajectories: np.ndarray, batch_size: int | str) -> NoiseFit:
     """τ1·‖∇f‖ + τ2 through each point's 95th percentile, then scaled to cover 95% of all `errors`."""
     from scipy.optimize import nnls
 
@@ -113,14 +102,14 @@ def fit_noise(norms: np.ndarray, errors: np.ndarray, batch_size: int | str) -> N
         return NoiseFit(batch_size, QUANTILE, reason=reason)
     design = np.column_stack([norms, np.ones_like(norms)]) / levels[:, None]
     scale = design.max(axis=0)
-    taus = np.array(
-        [nnls(design / scale * row[:, None], row)[0] / scale for row in np.sqrt(_resample_weights(len(norms)))]
-    )
-    taus *= np.quantile(errors / (taus[0, 0] * norms + taus[0, 1])[:, None], QUANTILE)
+    used = leaving_one_out(trajectories[measured])
+    taus = np.array([nnls(design[row] / scale, np.ones(row.sum()))[0] / scale for row in used])
+    for own, row in zip(taus, used, strict=True):
+        own *= np.quantile(errors[row] / (own[0] * norms[row] + own[1])[:, None], QUANTILE)
     tau1, tau2 = map(float, taus[0])
     # The error of a mean falls as the root of the batch size.
     mending = math.ceil(batch_size * (tau1 / 0.9) ** 2) if tau1 >= 1 else None
-    intervals = _intervals(tau1=taus[:, 0], tau2=taus[:, 1])
+    intervals = {"tau1": interval(taus[:, 0]), "tau2": interval(taus[:, 1])}
     return NoiseFit(batch_size, QUANTILE, tau1, tau2, intervals, tail_index(errors), mending)
 
 

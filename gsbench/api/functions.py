@@ -157,7 +157,7 @@ def probe(
 
     Args:
         recipe: A path, the name of a shipped recipe, or a mapping.
-        optimizer: The label to follow. The default is the recipe's best, or on a network its first.
+        optimizer: The label to follow. The default is the recipe's best, or on a large model its first.
         batch_size: Measure the noise at this size. The default is the optimizer's.
         points: How many points to measure per seed.
         overrides: As for `run`.

@@ -10,7 +10,7 @@ from gsbench.cli.options import Shared, shared_options
 @click.command()
 @click.argument("recipe")
 @click.option(
-    "--optimizer", metavar="LABEL", help="Follow this one. Default: the recipe's best, or on a network its first."
+    "--optimizer", metavar="LABEL", help="Follow this one. Default: the recipe's best, or on a large model its first."
 )
 @click.option(
     "--batch-size",
@@ -19,7 +19,10 @@ from gsbench.cli.options import Shared, shared_options
     help="Measure the noise at this size. Default: the optimizer's.",
 )
 @click.option(
-    "--points", type=click.IntRange(1, 1000), metavar="N", help="Points per seed. Default: 48, or 12 on a network."
+    "--points",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    help="Points per seed. Default: 48, or 8 to 12 on a large model.",
 )
 @shared_options
 def probe(recipe: str, optimizer: str | None, batch_size: int | None, points: int | None, **options: Any) -> None:

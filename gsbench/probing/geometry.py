@@ -12,9 +12,7 @@ from gsbench.core.problem import Instance
 from gsbench.core.streams import Stream, generator
 from gsbench.core.vector import Lanes
 from gsbench.optimizers.scales import reciprocal_or_zero
-
-# A network is measured on this many of its samples, which bounds time and memory.
-POOL = 512
+from gsbench.probing.reference import HessianProduct, Reference
 
 
 def _per_seed(value: Tensor) -> np.ndarray:
@@ -35,46 +33,37 @@ class Geometry:
         self._instance, self._batch_size, self._beta = instance, batch_size, beta
         self._iterations, self._draws = (8, 20) if instance.effort.large else (25, 200)
         self._stream = Stream(instance.seeds, "probe", lambda rngs: instance.draws(rngs, False))
-        self._pool: Tensor | None = None
-        if instance.effort.large and instance.size > POOL:
-            rows = generator(instance.seeds[0], "probe pool").permutation(instance.size)[:POOL]
-            self._pool = torch.from_numpy(rows).to(instance.placement.device)
-        self.reference = instance.batch(None if self._pool is None else self._pool[None], "probe")
+        self._reference = Reference(instance)
         self._rng = generator(0, "probe direction")
         self._eigenvector: Lanes | None = None
+
+    def _iterate(self, hessian: HessianProduct, vector: Lanes) -> Tensor:
+        for _ in range(self._iterations):
+            product = hessian(vector)
+            vector = _unit(product)
+        self._eigenvector = vector
+        return product.norm()
 
     def _top_eigenvalue(self, w: Lanes) -> Tensor:
         """In magnitude, by power iteration, started near the previous point's eigenvector."""
         vector = _unit(w.map(lambda part: self._instance.placement.tensor(self._rng.standard_normal(part.shape))))
         if self._eigenvector is not None:
             vector = _unit(vector.scale_(0.3).add_(self._eigenvector.map(torch.nan_to_num)))
-        # The fused recurrent kernels have no second derivative.
-        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-            leaves = [w.values.detach().requires_grad_()]
-            loss = self._instance.loss(Lanes(leaves[0], w.layout), self.reference)
-            gradient = torch.autograd.grad(loss.sum(), leaves, create_graph=True, materialize_grads=True)
-            for _ in range(self._iterations):
-                slope = Lanes(gradient[0], w.layout).dot(vector).sum()
-                if not slope.requires_grad:  # A piecewise linear loss.
-                    return torch.zeros_like(vector.norm())
-                product = Lanes(
-                    torch.autograd.grad(slope, leaves, retain_graph=True, materialize_grads=True)[0], w.layout
-                )
-                vector = _unit(product)
-        self._eigenvector = vector
-        return product.norm()
+        try:
+            return self._iterate(self._reference.hessian(w), vector)
+        except RuntimeError:  # The gradient has just worked, so it is a second derivative that fails.
+            return self._iterate(self._reference.hessian_by_differences(w), vector)
 
     def _secant(self, w: Lanes, gradient: Lanes, step: Lanes) -> Tensor:
         """Along the optimizer's step, at a length that is local but clear of rounding."""
         size, length = w.norm(), step.norm()
         wanted = torch.where(size > 0, length.clamp(1e-3 * size, 0.02 * size), length)
         other = w.clone().add_(_unit(step), wanted)
-        return (self._instance.gradient(other, self.reference) - gradient).norm() / (other - w).norm()
+        return (self._reference.loss_and_gradient(other)[1] - gradient).norm() / (other - w).norm()
 
     def _batch(self) -> Any:
         assert isinstance(self._batch_size, int)
-        draws = self._stream.take(self._batch_size)
-        draws = draws if self._pool is None else self._pool[draws % POOL]
+        draws = self._reference.within(self._stream.take(self._batch_size))
         return self._instance.batch(draws, f"probe {self._stream.position}")
 
     def _noise_and_bias(self, w: Lanes, gradient: Lanes) -> dict[str, np.ndarray]:
@@ -106,7 +95,7 @@ class Geometry:
 
     def measure(self, w: Lanes, step: Lanes) -> dict[str, np.ndarray]:
         """One value per seed; `errors` has a row of batch gradients' errors per seed."""
-        loss, gradient = self._instance.loss_and_gradient(w, self.reference)
+        loss, gradient = self._reference.loss_and_gradient(w)
         values = {
             "loss": _per_seed(loss),
             "grad_norm": _per_seed(gradient.norm()),
@@ -126,7 +115,7 @@ class Geometry:
 
             def loss_and_gradient(x: np.ndarray, seed: int = seed) -> tuple[float, np.ndarray]:
                 points[seed, 0] = self._instance.placement.tensor(x)
-                loss, gradient = self._instance.loss_and_gradient(Lanes(points, w.layout), self.reference)
+                loss, gradient = self._reference.loss_and_gradient(Lanes(points, w.layout))
                 return float(loss[seed]), _per_seed(gradient.parts[0][seed])
 
             start = _per_seed(points[seed].nan_to_num(0, 0, 0))

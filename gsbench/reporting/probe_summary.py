@@ -54,9 +54,13 @@ def probe_headline(found: ProbeFindings) -> str:
         return f"No smoothness constants: {fit.reason}."
     if fit.plain:
         return f"Plain L-smoothness, with L = {number(fit.L0)}, explains the curvature as well."
+    low, high = fit.intervals.get("alpha", (fit.alpha, fit.alpha))
+    growth = f"curvature grows as ‖∇f‖^{fit.alpha:.2f} (95% interval {low:.2f} to {high:.2f})"
+    if not low > 0:
+        return f"Undecided: {growth}, which does not rule out plain L-smoothness."
     return (
-        f"Generalized-smooth along this trajectory: curvature grows as ‖∇f‖^{fit.alpha:.2f}, which explains "
-        f"{fit.explained:.0%} of the variation that plain L-smoothness leaves."
+        f"Generalized-smooth along this trajectory: {growth}, which explains {fit.explained:.0%} of the variation "
+        "that plain L-smoothness leaves."
     )
 
 
@@ -65,11 +69,14 @@ def probe_notes(found: ProbeFindings) -> list[str]:
     notes = []
     if smoothness.alpha is not None:
         notes.append(f"{smoothness.share_above:.0%} of the points lie above the smoothness envelope.")
-        notes += ["alpha is above 1, outside the paper's Assumption 1."] * (smoothness.alpha > 1)
+        if smoothness.intervals.get("alpha", (0, 0))[0] > 1:
+            notes.append("alpha is above 1, outside the paper's Assumption 1.")
     if pl.rho is None:
         notes.append(f"No PŁ constants: {pl.reason}.")
     else:
-        notes.append(f"The optimum f* is {pl.optimum}." + " rho is above 2, outside Assumption 2." * (pl.rho > 2.03))
+        notes.append(f"The optimum f* is {pl.optimum}.")
+        if pl.intervals.get("rho", (0, 0))[0] > 2.03:
+            notes.append("rho is above 2, outside Assumption 2.")
     if noise.reason:
         notes.append(f"No noise was fitted: {noise.reason}.")
     else:
