@@ -2,13 +2,15 @@ import copy
 import io
 import subprocess
 import sys
+from collections import OrderedDict
 
 import pytest
 import torch
 from helpers import DOUBLE, stepped, training
+from torch import nn
 from torch.testing import assert_close
 
-from gsbench import optim
+from gsbench import Data, NetworkProblem, optim
 from gsbench.engine.oracle import CountingOracle
 from gsbench.problems.regression import QuarticRegression
 
@@ -51,6 +53,34 @@ def test_follows_the_engine_through_a_state_dict_round_trip(cls):
             torch.save(loop.optimizer.state_dict(), file)
             loop.optimizer = cls([{"params": [part]} for part in loop.parts], **loop.settings | {"lr": 5.0})
             loop.optimizer.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+
+
+class Words(NetworkProblem):
+    def build(self, rng):
+        return Data(train=(rng.integers(5, size=20), rng.integers(3, size=20)))
+
+    def model(self, data):
+        layers = {
+            "embedding": nn.Embedding(5, 4),
+            "hidden": nn.Linear(4, 6),
+            "bend": nn.Tanh(),
+            "head": nn.Linear(6, 3),
+        }
+        return nn.Sequential(OrderedDict(layers))
+
+
+@pytest.mark.parametrize("cls", [optim.AdamW, optim.Lion, optim.Muon])
+def test_treats_a_networks_matrices_and_vectors_as_the_engine_does(cls):
+    problem, settings = Words(), {"lr": 0.01, "weight_decay": 0.5}
+    engine = training(problem.instance([0], DOUBLE), cls.rule(batch_size="full", **settings))
+    model, (x, y) = problem.model(None).double(), map(torch.tensor, problem.data_for(0).train)
+    nn.utils.vector_to_parameters(engine.w.parts[0][0, 0].clone(), model.parameters())
+    optimizer = cls(model.named_parameters(), **settings)
+    for _ in range(5):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(x), y).backward()
+        optimizer.step()
+    assert_close(nn.utils.parameters_to_vector(model.parameters()), stepped(engine, 5).w.parts[0][0, 0])
 
 
 def parameter(*gradient):

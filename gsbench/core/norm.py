@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -16,16 +17,19 @@ _SMALLEST_TRUSTED = {torch.float32: 1e-12, torch.float64: 1e-140}
 def global_norm(parts: Sequence[Tensor], lanes: bool = False) -> Tensor:
     """The norm of all `parts` together; with `lanes`, one per lane of a `[..., dim]` tensor."""
     dtype = torch.promote_types(parts[0].dtype, torch.float32)
+    if not lanes and hasattr(parts[0], "full_tensor"):  # Sharded over processes, as by FSDP's `fully_shard`.
+        sharded = vector_norm(torch.stack([vector_norm(part, dtype=dtype) for part in parts]))
+        return cast(Tensor, sharded.full_tensor())
     if not _is_free_to_read(parts[0]) or parts[0].dtype != dtype:
         # Checking the range would make the host wait for the device, so take the safe way at once.
-        return _wide_norm(parts, lanes).to(dtype)
-    quick = _lane_norm(parts[0]) if lanes else _list_norm(parts)
+        return _safe_norm(parts, lanes, dtype)
+    quick = _quick_norm(parts, lanes)
     floor = _SMALLEST_TRUSTED[dtype]
     # A NaN norm comes only from a NaN entry, so it is already right.
     low, high = quick.nan_to_num(1.0, math.inf).aminmax()
     if low.item() > floor and high.item() < math.inf:
         return quick
-    return torch.where((quick > floor) & quick.isfinite(), quick, _wide_norm(parts, lanes).to(dtype))
+    return torch.where((quick > floor) & quick.isfinite(), quick, _safe_norm(parts, lanes, dtype))
 
 
 def _is_free_to_read(tensor: Tensor) -> bool:
@@ -55,20 +59,24 @@ def _list_norm(parts: Sequence[Tensor]) -> Tensor:
     return _lane_norm(torch.cat(pieces))[0]
 
 
-def _fused_norm(parts: Sequence[Tensor], lanes: bool, order: float) -> Tensor:
+def _quick_norm(parts: Sequence[Tensor], lanes: bool) -> Tensor:
+    return _lane_norm(parts[0]) if lanes else _list_norm(parts)
+
+
+def _fused_norm(parts: Sequence[Tensor], lanes: bool, order: float, dtype: torch.dtype) -> Tensor:
     result: Tensor
     if lanes:
-        result = vector_norm(parts[0], order, dim=-1, keepdim=True, dtype=torch.float64)
+        result = vector_norm(parts[0], order, dim=-1, keepdim=True, dtype=dtype)
     else:
-        norms = torch._foreach_norm([part for part in parts if part.numel()], order, torch.float64)
+        norms = torch._foreach_norm([part for part in parts if part.numel()], order, dtype)
         result = vector_norm(torch.stack(norms), order)
     return result
 
 
-def _wide_norm(parts: Sequence[Tensor], lanes: bool) -> Tensor:
-    """float64 holds the square of any float32; float64 entries are divided by the largest first."""
-    if parts[0].dtype != torch.float64:
-        return _fused_norm(parts, lanes, 2)
-    limits = torch.finfo(torch.float64)
-    largest = _fused_norm(parts, lanes, math.inf).clamp(limits.tiny, limits.max)
-    return largest * _fused_norm([part / largest for part in parts], lanes, 2)
+def _safe_norm(parts: Sequence[Tensor], lanes: bool, dtype: torch.dtype) -> Tensor:
+    """On CUDA, float64 holds the square of any float32. Elsewhere it may not exist, as on Apple's MPS."""
+    if parts[0].is_cuda and dtype != torch.float64:
+        return _fused_norm(parts, lanes, 2, torch.float64).to(dtype)
+    parts, limits = [part.to(dtype) for part in parts], torch.finfo(dtype)
+    largest = _fused_norm(parts, lanes, math.inf, dtype).clamp(limits.tiny, limits.max)
+    return largest * _quick_norm([part / largest for part in parts], lanes)

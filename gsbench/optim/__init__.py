@@ -1,7 +1,10 @@
-"""gsbench's rules as torch.optim optimizers, with one norm across all parameter groups."""
+"""gsbench's rules as torch.optim optimizers, and its clipping stage as a wrapper round any optimizer."""
 
 from gsbench.optim.base import IndependentOptimizer, RuleOptimizer
-from gsbench.optimizers import clipped, coordinatewise, independent, normalized, plain, step_size
+from gsbench.optim.matrices import DecaysMatrices
+from gsbench.optim.matrices import Muon as Muon
+from gsbench.optim.wrapper import GradClipped as GradClipped
+from gsbench.optimizers import clipped, coordinatewise, independent, lion, normalized, plain, step_size
 
 
 class IANSGD(IndependentOptimizer):
@@ -74,27 +77,44 @@ class GeneralizedSignSGD(RuleOptimizer):
     """Adam with the momentum in the denominator."""
 
     rule = coordinatewise.GeneralizedSignSGD
+    shares_a_norm = False
 
 
 class SGD(RuleOptimizer):
     """SGD with heavy-ball momentum and decoupled weight decay."""
 
     rule = plain.SGD
+    shares_a_norm = False
 
 
 class Adam(RuleOptimizer):
     """Adam with decoupled weight decay."""
 
     rule = coordinatewise.Adam
+    shares_a_norm = False
+
+
+class AdamW(DecaysMatrices):
+    """AdamW. Biases and norms are not decayed, unless their group gives its own `weight_decay`."""
+
+    rule = coordinatewise.AdamW
+
+
+class Lion(DecaysMatrices):
+    """Lion. Biases and norms are not decayed, unless their group gives its own `weight_decay`."""
+
+    rule = lion.Lion
 
 
 class Adagrad(RuleOptimizer):
     """AdaGrad with decoupled weight decay."""
 
     rule = coordinatewise.Adagrad
+    shares_a_norm = False
 
 
 class RMSprop(RuleOptimizer):
     """RMSprop with decoupled weight decay."""
 
     rule = coordinatewise.RMSprop
+    shares_a_norm = False

@@ -1,28 +1,35 @@
 """Runs a rule on the gradients that a user's training loop leaves in `.grad`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._compile import _disable_dynamo
 from torch.optim.optimizer import Optimizer, ParamsT
 
 from gsbench.core.oracle import MAIN, Batch, BatchSize
 from gsbench.core.rule import Rule, State
 from gsbench.core.vector import Vector
+from gsbench.optim.second_batch import MISSING, TakesIndependentBatch, is_priming, norm_of
+from gsbench.optim.settings import checked, refuse_foreign, refuse_misspelt, rule_of, setting_names
 
-# The user's loop draws the batches and schedules the rate.
-_ENGINE_ONLY = {"batch_size", "independent_batch_size", "schedule", "replica"}
-_PER_GROUP = {"lr", "weight_decay"}
+# State that belongs to no one parameter is kept in the first group, under keys that begin with this.
+_SHARED = "shared_"
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    """Half precision can hold neither a gradient's square nor a small clipping factor."""
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
 @dataclass
 class _SuppliedGradients:
     steps: int
     main: Vector
-    independent: Vector | None
+    independent_norm: Tensor | None
     loss: Any
 
     def every(self, period: int) -> bool:
@@ -34,112 +41,175 @@ class _SuppliedGradients:
     def gradient(self, w: Vector, batch: Batch) -> Vector:
         if batch.stream == MAIN:
             return self.main
-        if self.independent is None:
-            raise RuntimeError(
-                "This step needs a second, independent batch. Before step(), run:\n"
-                "    with optimizer.independent_batch():\n"
-                "        loss_on_another_batch.backward()"
-            )
-        return self.independent
+        if self.independent_norm is None:
+            raise RuntimeError(MISSING)
+        return Vector([self.independent_norm.view(1)])  # Rules take only its norm.
 
     def loss_and_gradient(self, w: Vector, batch: Batch) -> tuple[Tensor, Vector]:
         if self.loss is None:
             raise RuntimeError("This rule needs the loss: call step(closure) with a closure that returns it.")
-        return torch.as_tensor(self.loss).detach(), self.gradient(w, batch)
+        return _widened(torch.as_tensor(self.loss).detach().reshape(())), self.gradient(w, batch)
+
+
+class Part(NamedTuple):
+    """Parameters that have gradients, and are stepped alike."""
+
+    parameters: list[Tensor]
+    rule: Rule
+    lr: Any
+    weight_decay: float
 
 
 class RuleOptimizer(Optimizer):
-    """Takes the rule's settings as keywords. Groups may differ in `lr` and `weight_decay` only."""
+    """A gsbench rule as a torch optimizer.
+
+    Args:
+        params: Parameters or parameter groups. Where one norm spans all groups, they may differ only in `lr` and
+            `weight_decay`.
+        lr: The rate, which may be 0.
+        **settings: The rule's other settings, as `gsbench list` shows them.
+    """
 
     rule: ClassVar[type[Rule]]
-    _independent: Vector | None = None
+    shares_a_norm: ClassVar[bool] = True
+    """Otherwise each parameter is stepped by itself, with its own count of steps and its own group's settings."""
 
-    def __init__(self, params: ParamsT, lr: float | None = None, **settings: Any) -> None:
-        if unused := sorted(_ENGINE_ONLY & settings.keys()):
-            raise TypeError(f"{', '.join(unused)}: your training loop decides this, not the optimizer")
-        self._validated = self.rule.model_validate(settings if lr is None else settings | {"lr": lr})
-        defaults = self._validated.model_dump(exclude=_ENGINE_ONLY | {"normalized_lr"})
-        super().__init__(params, defaults | {"lr": self._validated.rate})
-        self._current_rule()
+    def __init__(self, params: ParamsT, lr: float | Tensor | None = None, **settings: Any) -> None:
+        refuse_foreign(settings)
+        if lr is None and settings.get("normalized_lr") == 0:
+            lr = settings.pop("normalized_lr")
+        rule = checked(self.rule, settings if lr is None else settings | {"lr": 1.0})
+        defaults = {name: getattr(rule, name) for name in setting_names(self.rule)}
+        super().__init__(params, defaults | {"lr": rule.rate if lr is None else lr})
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_validated": self._validated}
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        if isinstance(param_group, dict):  # torch says what is wrong with anything else.
+            refuse_misspelt(self.rule, param_group)
+            self._rules([*self.param_groups, self.defaults | param_group])
+        super().add_param_group(param_group)
 
-    def _current_rule(self) -> Rule:
-        """The rule with the groups' present settings, which schedulers and checkpoints change."""
-        first = self.param_groups[0]
-        names = [name for name in self.defaults if name in self.rule.model_fields]
-        for group in self.param_groups:
-            if "normalized_lr" in group:
-                raise ValueError("Give `normalized_lr` to the optimizer; a parameter group takes `lr`.")
-            for name in names:
-                if name not in _PER_GROUP and group[name] != first[name]:
-                    raise ValueError(f"All groups share one norm, so they must share `{name}` too.")
-        return self._validated.model_copy(update={name: first[name] for name in names})
+    def _rules(self, groups: Sequence[dict[str, Any]]) -> list[Rule]:
+        rules = [rule_of(self.rule, group) for group in groups]
+        for name in setting_names(self.rule) if self.shares_a_norm else ():
+            if name != "weight_decay" and any(getattr(rule, name) != getattr(rules[0], name) for rule in rules):
+                raise ValueError(f"All groups share one norm, so they must share `{name}` too.")
+        return rules
+
+    def parts_of(self, group: dict[str, Any], rule: Rule) -> Iterator[Part]:
+        """How a group's parameters are stepped. Those without a gradient are dropped afterwards."""
+        yield Part(group["params"], rule, group["lr"], rule.weight_decay)
+
+    def _steps_of(self, parameter: Tensor) -> int:
+        return int(self.state.get(parameter, {}).get("step", 0))
+
+    def _together(self) -> Iterator[tuple[list[Part], int]]:
+        """The parts that one call of the rule steps, and how many steps they have taken."""
+        groups = zip(self.param_groups, self._rules(self.param_groups), strict=True)
+        parts = [part for group, rule in groups for part in self.parts_of(group, rule)]
+        parts = [part._replace(parameters=[p for p in part.parameters if p.grad is not None]) for part in parts]
+        parts = [part for part in parts if part.parameters]
+        if any(p.is_complex() or (p.grad is not None and p.grad.is_sparse) for part in parts for p in part.parameters):
+            raise RuntimeError(f"{type(self).__name__} takes dense, real gradients only.")
+        if self.shares_a_norm and parts:
+            yield parts, max(map(self._steps_of, self.state), default=0)
+        for part in () if self.shares_a_norm else parts:
+            by_steps = defaultdict(list)
+            for parameter in part.parameters:
+                by_steps[self._steps_of(parameter)].append(parameter)
+            yield from (([part._replace(parameters=own)], steps) for steps, own in by_steps.items())
 
     def _recall(self, parameters: list[Tensor]) -> State:
-        shared = self.state[cast(Tensor, "shared")]
-        state: State = dict(shared.get("scalars", {}))
-        for name in shared.get("vectors", ()):
-            for parameter in parameters:
-                if name not in self.state[parameter]:
-                    self.state[parameter][name] = torch.zeros_like(parameter)
-            state[name] = Vector([self.state[parameter][name] for parameter in parameters])
+        holders = self.state if self.shares_a_norm else parameters
+        state: State = {}
+        for name in {name for parameter in holders for name in self.state[parameter]} - {"step"}:
+            own = (self.state[parameter].get(name) for parameter in parameters)
+            pairs = zip(parameters, own, strict=True)
+            state[name] = Vector([_widened(torch.zeros_like(p)) if part is None else part for p, part in pairs])
+        for key, value in self.param_groups[0].items():
+            if key.startswith(_SHARED):
+                state[key.removeprefix(_SHARED)] = value.to(parameters[0].device) if torch.is_tensor(value) else value
         return state
 
     def _remember(self, parameters: list[Tensor], state: State, steps: int) -> None:
-        """Vectors are stored per parameter, which is how `state_dict` expects them."""
-        vectors = [name for name, value in state.items() if isinstance(value, Vector)]
-        for name in vectors:
-            for parameter, part in zip(parameters, state[name].parts, strict=True):
-                self.state[parameter][name] = part
-        scalars = {name: value for name, value in state.items() if name not in vectors}
-        self.state[cast(Tensor, "shared")] = {"steps": steps, "vectors": vectors, "scalars": scalars}
+        for parameter in parameters:
+            self.state[parameter]["step"] = steps
+        for name, value in state.items():
+            if isinstance(value, Vector):
+                for parameter, part in zip(parameters, value.parts, strict=True):
+                    self.state[parameter][name] = part
+            else:
+                self.param_groups[0][_SHARED + name] = value
 
     @torch.no_grad()
+    def _update(self, loss: Any, independent_norm: Tensor | None) -> None:
+        priming = not self.state and is_priming(self)
+        for parts, steps in self._together():
+            parameters = [parameter for part in parts for parameter in part.parameters]
+            gradient = Vector([_widened(p.grad.detach()) for p in parameters if p.grad is not None])
+            if priming:
+                loss = independent_norm = gradient.norm()
+            state = self._recall(parameters) if steps else {}
+            move = parts[0].rule.step(
+                Vector(parameters), state, _SuppliedGradients(steps, gradient, independent_norm, loss)
+            )
+            self._remember(parameters, state, 0 if priming else steps + 1)
+            directions = iter(move.direction.parts)
+            for part in parts:
+                for parameter in part.parameters:
+                    wide, own = _widened(parameter), move._replace(direction=Vector([next(directions)]))
+                    own.apply(Vector([wide]), part.lr, part.weight_decay)
+                    if wide is not parameter:
+                        parameter.copy_(wide)
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Takes one step. A `closure` is called once, and what it returns is the loss."""
         with torch.enable_grad():
             loss = closure() if closure else None
-        groups = [[p for p in group["params"] if p.grad is not None] for group in self.param_groups]
-        parameters = [parameter for group in groups for parameter in group]
-        if not parameters:
-            return loss
-        if any(parameter.grad.is_sparse or parameter.is_complex() for parameter in parameters):
-            raise RuntimeError(f"{type(self).__name__} takes dense, real gradients only.")
-        steps = self.state[cast(Tensor, "shared")].get("steps", 0)
-        gradients = _SuppliedGradients(steps, Vector([p.grad for p in parameters]), self._independent, loss)
-        state = self._recall(parameters)
-        move = self._current_rule().step(Vector(parameters), state, gradients)
-        self._remember(parameters, state, steps + 1)
-        self._independent = None
-        directions = iter(move.direction.parts)
-        for members, group in zip(groups, self.param_groups, strict=True):
-            share = move._replace(direction=Vector([next(directions) for _ in members]))
-            share.apply(Vector(members), group["lr"], group["weight_decay"])
+        self._step_uncompiled(loss)
         return loss
 
+    @_disable_dynamo
+    def _step_uncompiled(self, loss: Any) -> None:
+        """A rule's state and the checks of its settings are not for torch.compile to trace."""
+        self._step_on_gradients(loss)
 
-class IndependentOptimizer(RuleOptimizer):
-    @contextmanager
-    def independent_batch(self, model: torch.nn.Module | None = None) -> Iterator[None]:
-        """Gradients made inside this block give the next step its norm, and nothing else.
+    def _step_on_gradients(self, loss: Any) -> None:
+        self._update(loss, None)
 
-        It may come before or after the main batch, whose `.grad` it leaves as it was. Pass the
-        `model` and its BatchNorm statistics are left as they were, too.
-        """
-        parameters = [parameter for group in self.param_groups for parameter in group["params"]]
-        main_gradients = [parameter.grad for parameter in parameters]
-        buffers = [(buffer, buffer.clone()) for buffer in model.buffers()] if model is not None else []
-        for parameter in parameters:
-            parameter.grad = None
-        try:
-            yield
-            found = [parameter.grad for parameter in parameters if parameter.grad is not None]
-        finally:
-            for parameter, gradient in zip(parameters, main_gradients, strict=True):
-                parameter.grad = gradient
-            for buffer, value in buffers:
-                buffer.data.copy_(value)
-        if not found:
-            raise RuntimeError("No gradient was made inside independent_batch(): call backward() in it.")
-        self._independent = Vector(found)
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        state_dict = _upgraded(state_dict)
+        super().load_state_dict(state_dict)
+        # torch has cast the state to each parameter's type, and half precision cannot hold it.
+        keys = (key for group in state_dict["param_groups"] for key in group["params"])
+        for key, parameter in zip(keys, (p for group in self.param_groups for p in group["params"]), strict=True):
+            for name, value in state_dict["state"].get(key, {}).items():
+                if torch.is_tensor(value) and name != "step" and parameter.element_size() < 4:
+                    self.state[parameter][name] = value.to(parameter.device, torch.float32, copy=True)
+
+
+def _upgraded(state_dict: dict[str, Any]) -> dict[str, Any]:
+    """Version 0.1 kept the count of steps and the shared state under a key of their own."""
+    if (shared := state_dict["state"].get("shared")) is None:
+        return state_dict
+    first, *others = state_dict["param_groups"]
+    keys = (key for group in (first, *others) for key in group["params"])
+    return {
+        "state": {key: state_dict["state"].get(key, {}) | {"step": shared.get("steps", 0)} for key in keys},
+        "param_groups": [first | {_SHARED + name: value for name, value in shared.get("scalars", {}).items()}, *others],
+    }
+
+
+class IndependentOptimizer(TakesIndependentBatch, RuleOptimizer):
+    """A rule that clips by the norm of a second batch."""
+
+    _was_skipped = False
+
+    def _step_on_gradients(self, loss: Any) -> None:
+        if not self._survives_scaling():
+            self._was_skipped = True
+            return
+        norm = self._take_norm()
+        if norm is None and self._was_skipped and not self.state:
+            # A GradScaler often skips the first step, for which alone LaggedSGD was given a second batch.
+            norm = norm_of([p.grad for group in self.param_groups for p in group["params"] if p.grad is not None])
+        self._update(loss, norm)

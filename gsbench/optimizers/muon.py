@@ -3,13 +3,14 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Annotated
 
 import torch
 from torch import Tensor
 
 from gsbench.core.groups import Group, group_of
-from gsbench.core.layout import Layout, Slot
+from gsbench.core.layout import Layout
 from gsbench.core.oracle import Oracle
 from gsbench.core.rule import Move, State
 from gsbench.core.settings import Count, Positive, Share
@@ -34,8 +35,8 @@ def orthogonalized(matrices: Tensor, steps: int) -> Tensor:
     return x.mT if is_tall else x
 
 
-def _is_hidden_matrix(slot: Slot) -> bool:
-    return len(slot.shape) >= 2 and not _OUTER_LAYERS.search(slot.name)
+def is_hidden_matrix(name: str, shape: Sequence[int]) -> bool:
+    return len(shape) >= 2 and not _OUTER_LAYERS.search(name)
 
 
 class Muon(DecaysMatrices):
@@ -56,7 +57,9 @@ class Muon(DecaysMatrices):
 
     def default_groups(self, layout: Layout) -> list[Group]:
         adamw = {"name": "adamw", "lr": self.rate * self.adamw_lr_scale, "betas": self.adamw_betas}
-        others = group_of((slot for slot in layout.slots if not _is_hidden_matrix(slot)), optimizer=adamw)
+        others = group_of(
+            (slot for slot in layout.slots if not is_hidden_matrix(slot.name, slot.shape)), optimizer=adamw
+        )
         return others + super().default_groups(layout)
 
     def step(self, w: Vector, state: State, oracle: Oracle) -> Move:

@@ -1,0 +1,41 @@
+"""Optimizers that treat a model's matrices and its other parameters differently, as their rules do in a benchmark."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, cast
+
+from gsbench.core.rule import Rule
+from gsbench.optim.base import Part, RuleOptimizer
+from gsbench.optimizers import coordinatewise, muon
+
+
+class DecaysMatrices(RuleOptimizer):
+    """Where there are matrices, biases and norms are not decayed, unless their group gives its own `weight_decay`."""
+
+    shares_a_norm: ClassVar[bool] = False
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        if isinstance(param_group, dict):
+            param_group.setdefault("decay_vectors", "weight_decay" in param_group)
+        super().add_param_group(param_group)
+
+    def parts_of(self, group: dict[str, Any], rule: Rule) -> Iterator[Part]:
+        has_matrices = any(parameter.ndim >= 2 for other in self.param_groups for parameter in other["params"])
+        vector_decay = rule.weight_decay if group["decay_vectors"] or not has_matrices else 0.0
+        yield Part([p for p in group["params"] if p.ndim >= 2], rule, group["lr"], rule.weight_decay)
+        yield Part([p for p in group["params"] if p.ndim < 2], rule, group["lr"], vector_decay)
+
+
+class Muon(DecaysMatrices):
+    """Muon for hidden matrices and AdamW for the rest. Pass `model.named_parameters()`, which shows the embeddings."""
+
+    rule = muon.Muon
+
+    def parts_of(self, group: dict[str, Any], rule: Rule) -> Iterator[Part]:
+        settings = cast(muon.Muon, rule)
+        adamw = coordinatewise.AdamW(betas=settings.adamw_betas)
+        names = group.get("param_names") or [""] * len(group["params"])
+        hidden = {p for name, p in zip(names, group["params"], strict=True) if muon.is_hidden_matrix(name, p.shape)}
+        for part in super().parts_of(group, rule):
+            yield part._replace(parameters=[p for p in part.parameters if p in hidden])
+            others = [p for p in part.parameters if p not in hidden]
+            yield Part(others, adamw, part.lr * settings.adamw_lr_scale, part.weight_decay)
