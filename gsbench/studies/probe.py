@@ -49,7 +49,7 @@ def _followed(plan: Plan, task: Task, session: Session, label: str | None) -> Op
 def _measure(course: Course, seeds: Sequence[int], progress: Progress) -> ProbeFindings:
     task, setting, large = course.task, course.setting, course.task.shape.effort.large
     groups = [seeds] if setting.component.load().lanes and not large else [[seed] for seed in seeds]
-    traced = []
+    traced: list[dict[str, np.ndarray]] = []
     with (
         configured(course.device, task.threads or (None if large else 1), task.precision),
         task.plugins(setting).running(),
