@@ -63,6 +63,7 @@ def inspect_network(lane: ModuleLane, scorer: Scorer, split: Split) -> Findings:
             outputs = scorer.outputs(lane.module, samples, augment=False)
         for hook in hooks:
             hook.remove()
+        scorer.network.check_targets(outputs, samples.targets, split.arrays.targets)
         losses[size] = scorer.network.loss(outputs, samples.targets)
     per_sample = is_per_sample(losses)
     activations = max(1, meter.activations // size)

@@ -59,6 +59,19 @@ def usual_loss(outputs: Any, targets: Any) -> Tensor:
     return -logits.log_softmax(-1).gather(-1, labels * labelled) * labelled
 
 
+def require_labels_fit(outputs: Any, targets: Any, all_targets: Any) -> None:
+    predictions = _predictions(outputs)
+    if predictions is None or not isinstance(all_targets, Tensor) or all_targets.is_floating_point():
+        return
+    logits, labels = _classes_last(predictions, targets), all_targets.long()
+    low, high = map(int, labels.where(labels != IGNORED, 0).aminmax())
+    if logits is not None and (low < 0 or high >= max(2, logits.shape[-1])):
+        raise InputError(
+            f"the labels run from {low} to {high}, but the model's outputs tell {max(2, logits.shape[-1])} classes "
+            "apart. Number the classes from 0, or give floats for a regression."
+        )
+
+
 def accuracies(outputs: Any, targets: Any) -> Tensor | None:
     """1 for each right label, or None where there are no classes. A model with its own loss may shift its labels."""
     predictions = _predictions(outputs)

@@ -16,7 +16,7 @@ from gsbench.core.problem import Data, Instance, Placement, Problem
 from gsbench.core.settings import Count
 from gsbench.instances.modules import ModuleInstance
 from gsbench.instances.small_networks import mapped, maps_exactly, may_be_mapped
-from gsbench.problems.losses import accuracies, own_loss, usual_loss
+from gsbench.problems.losses import accuracies, own_loss, require_labels_fit, usual_loss
 
 
 def _as_arrays(split: Any) -> Any:
@@ -76,6 +76,11 @@ class NetworkProblem(Problem):
         """The loss of each sample: cross-entropy for class numbers, half the squared error for floats."""
         own = own_loss(outputs)
         return usual_loss(outputs, targets) if own is None else own
+
+    def check_targets(self, outputs: Any, targets: Any, all_targets: Any) -> None:
+        """Called on a trial batch before any work. It refuses labels that the default loss has no class for."""
+        if type(self).loss is NetworkProblem.loss and own_loss(outputs) is None:
+            require_labels_fit(outputs, targets, all_targets)
 
     def scores(self, outputs: Any, targets: Any) -> dict[str, Tensor]:
         """What is reported for the validation and test splits."""

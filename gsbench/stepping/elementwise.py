@@ -4,13 +4,15 @@ Every tensor that has axes has the seeds as its first. Only element-wise operati
 one shape are let through, so a tensor without axes never depends on any seed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from gsbench.stepping.stepper import Isolation, NeedsIsolation
 
@@ -62,11 +64,27 @@ def _agree(arguments: list[Any], result: Any) -> bool:
     return not _shapes(arguments) and all(len(_shapes(row)) <= 1 for row in zip(*lists, strict=False))
 
 
+class _NothingUnseen(TorchDispatchMode):
+    """TorchScript and compiled extensions issue their operations past a function mode."""
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        raise NeedsIsolation(Isolation.OBJECT_EACH)
+
+
 class Elementwise(TorchFunctionMode):
     paused = False
 
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with _NothingUnseen(), self:  # type: ignore[no-untyped-call]
+            yield
+
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = _name(function), kwargs or {}
+        with torch._C._DisableTorchDispatch():
+            return self._checked(function, args, kwargs or {})
+
+    def _checked(self, function: Any, args: Any, kwargs: Any) -> Any:
+        name = _name(function)
         if self.paused or name in _HARMLESS:
             return function(*args, **kwargs)
         arguments = [*args, *kwargs.values()]

@@ -63,7 +63,7 @@ class TorchStepper(Stepper):
         return Lanes(_rearranged(own, self._layout, like.layout).transpose(0, 1), like.layout)
 
     def _guarded(self) -> AbstractContextManager[Any]:
-        return self._guard or nullcontext()
+        return self._guard.watching() if self._guard else nullcontext()
 
     def _construct(self, w: Lanes) -> None:
         self._storage = self._own(w)
@@ -212,7 +212,7 @@ class TorchStepper(Stepper):
         points = self._now.clone()
         for made, row in zip(self._objects, self._rows(points), strict=True):
             if made:
-                row.copy_(made.point(self._guarded()))
+                row.copy_(made.point(self._guarded))
         return self._as_lanes(points, w)
 
     def failures(self) -> Mapping[Lane, Exception]:

@@ -84,14 +84,14 @@ class TorchObject:
             for parameter, view, item, decay in rows:
                 parameter.sub_(view, alpha=self._rule.rate * factor * item.lr_scale * decay)
 
-    def point(self, guard: AbstractContextManager[Any]) -> Tensor:
+    def point(self, guarded: Callable[[], AbstractContextManager[Any]]) -> Tensor:
         """The weights between `eval()` and `train()`, which are what a schedule-free method offers."""
         optimizer: Any = self.optimizer
         training = [parameter.detach().clone() for parameter in self.parameters]
-        with guard:
+        with guarded():
             optimizer.eval()
         point = self._layout.flatten([parameter.detach() for parameter in self.parameters])
-        with guard:
+        with guarded():
             optimizer.train()
         # The round trip is exact only up to rounding.
         torch._foreach_copy_([parameter.data for parameter in self.parameters], training)
