@@ -192,6 +192,13 @@ def test_a_probes_page_leads_with_smoothness_and_names_each_chart(opened):
     assert page.locator(".plot").first.locator(".cbtitle").text_content() == "step"
 
 
+def test_many_verdicts_stand_in_their_sections_and_leave_the_top_to_the_overall_one(opened):
+    runs = [run for place in range(5) for run in race(problem={"name": f"<i>p_{place}"}) if run.label != "fragile"]
+    page = opened(Results(runs))
+    assert page.locator("body > .verdict small").all_text_contents() == ["Overall, the recipe's settings"]
+    assert page.locator("section > .verdict").count() == 5 and "<i>p_0" in page.locator("th").all_text_contents()
+
+
 def test_log_ticks_do_not_touch_at_any_span(opened):
     runs = [made_run("a", 0, [last * 3, last], target=None, problem={"name": str(last)}) for last in (1e-9, 4)]
     for span in (9, 20, 300, 2e4, 1e12):

@@ -55,6 +55,8 @@ def _curves(verdict: Verdict, palette: Palette, units: Sequence[str]) -> dict[st
         charts = {metric: curve_chart(section, rows, metric, unit, styles) for metric in metrics}
         for name, chart in (charts | {"reached": arrival_chart(section, rows, unit, styles)}).items():
             if chart:
+                if len(rows) < len(verdict.rows):
+                    chart.caption += f" The best {len(rows)} of {len(verdict.rows)} settings are drawn."
                 curves.setdefault(name, {})[unit] = chart
     return curves
 

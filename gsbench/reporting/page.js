@@ -1,6 +1,8 @@
 // Draws the page's charts. Each is drawn from its view: the menus' values, the hidden methods and the zoom.
 // The views are kept in the browser's history, so that Back and a reload bring back what the reader saw.
 const views = history.state ?? {};
+// A link within the page starts a new entry in the history.
+addEventListener("hashchange", () => history.replaceState(views, ""));
 const PLOT_HEIGHT = 330;
 const MARK_ROW_HEIGHT = 13;
 

@@ -24,7 +24,8 @@ from gsbench.reporting.table_files import labelled_tables
 from gsbench.reporting.text_formats import table_csv
 from gsbench.results.collection import Results
 
-_ROWS_IN_SIGHT = 14
+_ROWS_IN_SIGHT = 10
+_MOST_ON_TOP = 4
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,13 @@ def _with_exponents(headline: str) -> Markup:
     return Markup(re.sub(r"(?<=‖∇f‖)\^([\d.]*\d)", r"<sup>\1</sup>", escape(headline)))
 
 
+def _on_top(parts: Sequence[Part]) -> list[int]:
+    """The places of the parts whose verdicts open the page. Of many, only the overall ones do."""
+    places = [place for place, part in enumerate(parts) if part.headline]
+    overall = [place for place in places if parts[place].suite]
+    return places if len(places) <= _MOST_ON_TOP else overall or places[:_MOST_ON_TOP]
+
+
 def _source(name: str) -> str:
     return files("gsbench.reporting").joinpath(name).read_text(encoding="utf-8")
 
@@ -87,12 +95,9 @@ def page(title: str, parts: Sequence[Part], galleries: Sequence[Gallery], result
     template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return template.render(
         title=title,
-        verdicts=[
-            (place, part.title, _with_exponents(part.headline))
-            for place, (part, _, _) in enumerate(ordered)
-            if part.headline
-        ],
+        with_exponents=_with_exponents,
         sections=[(part, list(map(_shown, own))) for part, _, own in ordered],
+        on_top=_on_top([part for part, _, _ in ordered]),
         glossary=glossary(parts),
         galleries=[_gallery_data(gallery) for _, gallery, _ in ordered],
         script=Markup(_source("page.js")),

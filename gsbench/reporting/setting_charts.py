@@ -1,7 +1,7 @@
 """Charts of outcomes against settings: the rate, any other axis of a grid, and rate by clip."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,8 @@ from gsbench.reporting.attempts import Attempt, Attempts, axes_text
 from gsbench.reporting.chart import Chart, Fate, Mark, MarkRow, Trace, padded, suits_log
 from gsbench.reporting.palette import GREY, Palette, Style
 
-_MOST_LINES = 12
+_CLIPS = ("clip", "grad_clip.clip")
+_MOST_LINES_OF_A_METHOD = 8
 _MOST_NAMED_TICKS = 8
 _FATE_LOOKS: dict[Fate, tuple[Any, Style]] = {
     Fate.DIVERGED: ("crosses", Style("#B2182B")),
@@ -75,20 +76,22 @@ def _finished(chart: Chart) -> Chart | None:
         near = ends[(ends >= low - abs(low) / 2) & (ends <= high + abs(high) / 2)]
         chart.y_range = padded(near, chart.y_log)
     if any(trace.band for trace in chart.traces):
-        chart.caption += " Points are medians over seeds, and bands are 95% intervals."
+        chart.caption += " Points are medians over seeds, and bands are the intervals of the table."
     if chart.mark_rows:
         chart.caption += " Marks above the plot show where runs went wrong."
     return chart
 
 
 def _rate_lines(attempts: Attempts) -> dict[str, _Line]:
-    """Each place on the other axes has its own line. If that makes too many, the best of them stands for all."""
+    """Each place on the other axes has its own line, or each batch size if that makes too many.
+
+    Clipping thresholds share a line, since the stability chart sets them apart.
+    """
     rated = [item for item in attempts.items if item.rate]
-    for apart_by in (lambda key: True, lambda key: key == "batch_size", lambda key: False):
-        lines = {name: line for name, line in _lines(rated, apart_by).items() if len({i.rate for i in line.items}) > 1}
-        if len(lines) <= _MOST_LINES:
-            break
-    return lines
+    lines = _lines(rated, lambda key: key not in _CLIPS)
+    if max(Counter(line.label for line in lines.values()).values(), default=0) > _MOST_LINES_OF_A_METHOD:
+        lines = _lines(rated, lambda key: key == "batch_size")
+    return {name: line for name, line in lines.items() if len({item.rate for item in line.items}) > 1}
 
 
 def _rate_chart(key: str, title: str, attempts: Attempts, palette: Palette) -> Chart | None:
@@ -183,5 +186,5 @@ def setting_charts(title: str, scored: Sequence[Attempts], palette: Palette) -> 
         if all(item.on_rate_line for item in attempts.items):  # A sweep's axes are charted from its fresh runs.
             for axis in _axes_worth_a_chart(attempts.items):
                 yield _axis_chart(f"by-{axis}{suffix}", title, axis, attempts, palette)
-    for name, line in _lines(scored[0].items, lambda key: key == "batch_size").items():
+    for name, line in _rate_lines(scored[0]).items():
         yield _stability_chart(title, name, line.items, scored[0])
