@@ -1,6 +1,7 @@
 description: A character-level LSTM on Shakespeare, with and without clipping. A minute or two on a CPU.
-problem: {name: char_lstm, data: tinyshakespeare, characters: 400_000}
+problem: {name: char_lstm, data: tinyshakespeare, characters: 400_000, evaluated_samples: 512}
 budget: {steps: 600}
+precision: tf32
 sampling: shuffle
 evaluations: 6
 metrics: [objective, validation_loss]

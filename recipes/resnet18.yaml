@@ -1,6 +1,7 @@
-description: "Figure 3 (left): seven methods train ResNet-18 on CIFAR-10. Meant for a GPU."
-problem: {name: image_classification, network: resnet18, data: cifar10}
+description: The seven methods of Figure 3 train ResNet-18 on CIFAR-10, in bfloat16. Meant for a GPU.
+problem: {name: image_classification, network: resnet18, data: cifar10, evaluated_samples: 10_000}
 budget: {epochs: 30}
+precision: bfloat16
 sampling: shuffle
 evaluations: 30
 metrics: [objective, test_loss, test_accuracy]

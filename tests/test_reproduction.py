@@ -21,7 +21,10 @@ from gsbench.recipe.document import Origin, parse
 SGD = {"name": "sgd", "lr": 1e-4, "batch_size": 8}
 PLUGIN = """
 import torch
+from pathlib import Path
 from constants import SHRINK
+
+SHRINK *= float(Path("factor.txt").read_text()) * float(Path(__file__).with_name("own.txt").read_text())
 
 class Shrunk(torch.optim.SGD):
     def step(self):
@@ -38,6 +41,8 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(home.parent)
     (home / "shrunk.py").write_text(PLUGIN)
     (home / "constants.py").write_text("SHRINK = 0.5\n")
+    (home / "own.txt").write_text("0.9")
+    Path("factor.txt").write_text("0.8")
     Path("table.csv").write_text("a,b,y\n" + "".join(f"{i % 7},{i % 5},{i % 7 - i % 5 + i % 2}\n" for i in range(40)))
 
     def move_report():

@@ -96,7 +96,8 @@ class Command(ABC):
         return list(dict.fromkeys(label for plan in self.plans for label in plan.labels(name)))
 
     def _keep_for_reproduction(self, results: Results, session: Session) -> None:
-        packer = Packer(DataFinder(session.options.data_dir, offline=True))
+        used = {id(plugin): plugin for run in results.runs for plugin in run.plugins}
+        packer = Packer(DataFinder(session.options.data_dir, offline=True), list(used.values()))
         packer.packed.arguments = self._arguments([packer.add_recipe(plan) for plan in self.plans])
         for plan, path in zip(self.plans, results.recipes, strict=False):
             packer.add_found(f"{plan.name}-settings", load_plan(path))

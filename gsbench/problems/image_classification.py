@@ -13,6 +13,7 @@ from gsbench.core.problem import Data
 from gsbench.core.settings import Count, Share
 from gsbench.core.streams import generator
 from gsbench.data.images import read_images
+from gsbench.problems.augmentation import flip_and_crop
 from gsbench.problems.network import NetworkProblem
 from gsbench.problems.small_maps import trim_convolutions
 from gsbench.problems.splits import held_out
@@ -26,10 +27,11 @@ def _small_cnn(classes: int) -> nn.Module:
 
 
 class ImageClassification(NetworkProblem):
-    """Cross-entropy of a ResNet or a small CNN, from Kaiming-uniform weights, with no augmentation.
+    """Cross-entropy of a ResNet or a small CNN, from Kaiming-uniform weights.
 
     `data` is cifar10, an .npz with train_x, train_y, test_x and test_y, or an image folder. `subset`
-    keeps that many training images. Yang et al., TMLR 2025, arXiv:2410.14054, section 7.3.
+    keeps that many training images. `augmentation: flip_crop` mirrors and shifts them in training.
+    Yang et al., TMLR 2025, arXiv:2410.14054, section 7.3.
     """
 
     network: Literal["resnet18", "resnet50", "small_cnn"] = "resnet18"
@@ -37,6 +39,7 @@ class ImageClassification(NetworkProblem):
     subset: Count | None = None
     validation: Share = 0.0
     image_size: Annotated[int, Field(ge=1, le=4096)] = 32
+    augmentation: Literal["flip_crop"] | None = None
 
     @cached_property
     def _images(self) -> Data:
@@ -55,6 +58,9 @@ class ImageClassification(NetworkProblem):
     def inputs(self, stored: Tensor, dtype: torch.dtype) -> Tensor:
         # Stored with the channels last, which is also the faster layout for the convolutions.
         return stored.to(dtype).div_(127.5).sub_(1).permute(0, 3, 1, 2)
+
+    def augment(self, inputs: Tensor) -> Tensor:
+        return flip_and_crop(inputs) if self.augmentation else inputs
 
     def model(self, data: Data) -> nn.Module:
         if self.network == "small_cnn":

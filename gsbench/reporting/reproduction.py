@@ -12,7 +12,7 @@ from gsbench.core.recipe_text import recipe_text
 from gsbench.core.writing import replacing, safe_name, write_atomically
 from gsbench.results.collection import Results
 from gsbench.results.manifest import Manifest
-from gsbench.results.reproduction import FOLDER, DataFile, Reproduction
+from gsbench.results.reproduction import FOLDER, WORKING, DataFile, Reproduction
 
 log = logging.getLogger("gsbench")
 
@@ -22,7 +22,7 @@ _HEAD = """\
 here=$(dirname "$0")
 status=0
 """
-# A last command reads what the others stored, so it must know where they stored it.
+# A command may run in another folder, and a last one reads what the others stored. So all get one absolute --out.
 _FIND_THE_RESULTS = """\
 out=results json= previous=
 for argument; do
@@ -30,6 +30,7 @@ for argument; do
     case $argument in --out=*) out=${argument#--out=} ;; --json) json=--json ;; esac
     previous=$argument
 done
+case $out in /*) ;; *) out=$PWD/$out ;; esac
 """
 
 
@@ -40,17 +41,24 @@ class Rerun:
     folder: str
     packed: Reproduction
 
+    @property
+    def has_working_files(self) -> bool:
+        names = [*self.packed.sources, *(file.name for file in self.packed.data)]
+        return any(name.startswith(f"{WORKING}/") for name in names)
+
     def command(self, report: str = "", passed_on: Sequence[str] = ()) -> str:
         """For a shell. `report` is the way to the report's folder, already quoted."""
+        moves = self.has_working_files
 
         def place(name: str) -> str:
-            return report + shlex.quote(f"{self.folder}/{name}")
+            return shlex.quote(f"../{name}") if moves else report + shlex.quote(f"{self.folder}/{name}")
 
         words = [place(word) if word in self.packed.recipes else shlex.quote(word) for word in self.packed.arguments]
         paths = ":".join(map(place, self.packed.import_paths))
         environment = [f'PYTHONPATH={paths}"${{PYTHONPATH:+:$PYTHONPATH}}"'] if paths else []
         end = words.index("--") if "--" in words else len(words)
-        return " ".join([*environment, "gsbench", *words[:end], *passed_on, *words[end:]])
+        line = " ".join([*environment, "gsbench", *words[:end], *passed_on, *words[end:]])
+        return f"(cd {report}{shlex.quote(f'{self.folder}/{WORKING}')} && {line})" if moves else line
 
     @property
     def texts(self) -> dict[str, str]:
@@ -97,9 +105,11 @@ def closing_command(results: Results, out: str = "results") -> str | None:
 def _script(results: Results, commands: Sequence[Rerun]) -> str:
     closing = closing_command(results, '"$out" $json')
     ending = " >&2 || status=$?\n" if closing else " || status=$?\n"  # Only the last command's tables are the result.
-    lines = [rerun.command('"$here"/', ['"$@"']) + ending for rerun in commands]
-    if closing:
-        lines += [_FIND_THE_RESULTS, f"{closing} || status=$?\n"]
+    needs_out = closing or any(rerun.has_working_files for rerun in commands)
+    passed_on = ['"$@"', '--out "$out"'] if needs_out else ['"$@"']
+    lines = [_FIND_THE_RESULTS] if needs_out else []
+    lines += [rerun.command('"$here"/', passed_on) + ending for rerun in commands]
+    lines += [f"{closing} || status=$?\n"] if closing else []
     return "".join([_HEAD, *lines, "exit $status\n"])
 
 

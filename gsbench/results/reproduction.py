@@ -7,6 +7,8 @@ from pydantic import AfterValidator
 
 FOLDER = "reproduce"
 """Where a report keeps the files."""
+WORKING = "cwd"
+"""Holds the files that plug-ins open by a relative path, and is the working folder when there are any."""
 
 
 def _inside_the_folder(name: str) -> str:

@@ -6,8 +6,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from gsbench.core.recipe_text import recipe_text
 from gsbench.core.writing import write_atomically
 from gsbench.data.sources import NAMED
 from gsbench.planning.plan import Plan
@@ -17,7 +16,9 @@ from gsbench.results.store import Store
 
 
 def _relative(path: Path, folder: Path) -> str:
-    return os.path.relpath(path, folder) if path.anchor == folder.anchor else str(path)
+    """What lies beside the results folder can move with it. Anything further away keeps its absolute path."""
+    project = folder.parent.parent
+    return os.path.relpath(path, folder) if path.is_relative_to(project) and project != project.parent else str(path)
 
 
 def _portable(block: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -57,7 +58,7 @@ def write_recipe(
     if recipe.seeds == tuple(range(len(recipe.seeds))):
         document["seeds"] = len(recipe.seeds)
     document["optimizers"] = [_portable(setting.as_entry(), folder) for setting in settings]
-    text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
+    text = recipe_text(document)
     places = chain([path], (path.with_stem(f"{path.stem}-{number}") for number in count(2)))
     free = next(place for place in places if not place.exists() or place.read_bytes() == text.encode())
     write_atomically(free, text.encode())

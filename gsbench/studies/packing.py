@@ -2,7 +2,8 @@
 
 import os
 import platform
-import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,23 +14,36 @@ from gsbench.core.recipe_text import recipe_text
 from gsbench.core.writing import free_name, safe_name
 from gsbench.data.sources import NAMED, DataFinder
 from gsbench.loading.registry import Component, resolve
+from gsbench.loading.state import place_of
+from gsbench.loading.usage import files_used
 from gsbench.planning.plan import Plan
 from gsbench.planning.problems import data_references
 from gsbench.recipe.built_in import Kind
 from gsbench.recipe.document import Block
 from gsbench.recipe.overlay import entries_of, named_block
-from gsbench.results.reproduction import DataFile, Reproduction
+from gsbench.results.inputs import PluginInputs
+from gsbench.results.reproduction import WORKING, DataFile, Reproduction
 
+_LARGEST_TEXT = 20_000
 _LARGEST_COPY = 100_000_000
 
 
 class Packer:
-    def __init__(self, finder: DataFinder) -> None:
+    """Fills `packed`.
+
+    Args:
+        finder: Finds the recipes' data.
+        used: What the plug-ins loaded and read during the runs.
+    """
+
+    def __init__(self, finder: DataFinder, used: Sequence[PluginInputs]) -> None:
         packages = {name: metadata.version(name) for name in ("torch", "numpy", "scipy")}
         self.packed = Reproduction(
             [], python=platform.python_version(), packages={"gsbench": gsbench.__version__, **packages}
         )
-        self._finder = finder
+        inputs = [item for plugin in used for item in plugin.inputs]
+        self.packed.packages |= {item.name: item.state for item in inputs if item.kind == "package" and item.state}
+        self._finder, self._used = finder, used
         self._code_folders: dict[Path, str] = {}
 
     def add_recipe(self, plan: Plan) -> str:
@@ -70,31 +84,38 @@ class Packer:
         return copy
 
     def _add_code(self, component: Component) -> str | None:
-        """Returns the new name of a plug-in that is a file."""
-        if not component.files:
+        """Returns the new name of a plug-in that is a file. What it opens by an absolute path stays where it is."""
+        if not (files := files_used(component, self._used)):
             return None
-        if "site-packages" in component.files[0].parts:
-            module = component.reference.replace(":", ".").partition(".")[0]
-            names = metadata.packages_distributions().get(module, [])
-            self.packed.packages |= {name: metadata.version(name) for name in names}
-            return None
-        file, _, attribute = component.reference.rpartition(":")
-        holders = [path.parent for path in component.files]
-        if not file.endswith(".py"):
-            on_the_path = (Path(entry).resolve() for entry in sys.path)
-            holders += sorted(root for root in on_the_path if component.files[0].is_relative_to(root))[-1:]
-        root = Path(os.path.commonpath(holders))
+        recorded = [item for used in self._used if used.code == component.code for item in used.inputs]
+        beside = set(component.files)
+        for item in (item for item in (*component.footprint.files(), *recorded) if item.is_content):
+            place = place_of(item.name, item.base, component.footprint.root)
+            if item.base == "plugin" and not Path(item.name).is_absolute():
+                beside.update(files_under(place))
+            elif item.base == "cwd" and ".." not in Path(item.name).parts:
+                for path in files.intersection(files_under(place)):
+                    self._add_file(f"{WORKING}/{Path(item.name, path.relative_to(place)).as_posix()}", path)
+        beside &= files
+        root = Path(os.path.commonpath([component.footprint.root, *(path.parent for path in beside)]))
         folder = self._code_folders.setdefault(root, free_name("plugins{}", self._code_folders.values()))
-        for path in component.files:
-            name = f"{folder}/{path.relative_to(root).as_posix()}"
-            try:
-                self.packed.sources[name] = path.read_bytes().decode()
-            except UnicodeDecodeError:
-                self.packed.data.append(DataFile(name, str(path), digest_path(path)))
-        if file.endswith(".py"):
-            return f"./{folder}/{Path(file).relative_to(root).as_posix()}:{attribute}"
-        self.packed.import_paths = list(dict.fromkeys([*self.packed.import_paths, folder]))
+        for path in sorted(beside):
+            self._add_file(f"{folder}/{path.relative_to(root).as_posix()}", path)
+        if component.file:
+            return f"./{folder}/{component.file.relative_to(root).as_posix()}:{component.reference.rpartition(':')[2]}"
+        importable = Path(folder, component.footprint.root.relative_to(root)).as_posix()
+        self.packed.import_paths = list(dict.fromkeys([*self.packed.import_paths, importable]))
         return None
+
+    def _add_file(self, name: str, path: Path) -> None:
+        """Code and small texts are kept as they are now. Anything else is copied when a report is made."""
+        size = path.stat().st_size
+        if path.suffix == ".py" or size <= _LARGEST_TEXT:
+            with suppress(UnicodeDecodeError):
+                self.packed.sources[name] = path.read_bytes().decode()
+                return
+        if all(known.name != name for known in self.packed.data):
+            self.packed.data.append(DataFile(name, str(path), digest_path(path) if size <= _LARGEST_COPY else None))
 
     def _add_data(self, path: Path) -> str:
         for known in self.packed.data:

@@ -1,5 +1,5 @@
 description: "Figure 10 (bottom left): ResNet-18 at batch size 32. Meant for a GPU."
-extends: ../resnet18.yaml
+extends: fig3_resnet18.yaml
 optimizers:
   - {label: "*", batch_size: 32}
   - {name: sgd, lr: 1e-5}
