@@ -18,4 +18,7 @@ search:
   studies: 5
   trials: 12
   space:
-    "*": {lr: {log: [1e-3, 2e-2]}, betas.0: 0.9, betas.1: 0.99}
+    "*": {lr: {log: [1e-3, 2e-2]}, betas: [0.9, 0.99]}
+    same: &threshold {grad_clip.clip: {log: [0.1, 2]}}
+    previous: *threshold
+    independent: *threshold

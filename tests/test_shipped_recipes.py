@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +19,35 @@ def rows(name, **options):
 
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_runs_at_a_tiny_budget(name):
-    Path("text.txt").write_text("to be or not to be, " * 50)
+    Path("text.txt").write_text("to be or not to be, " * 200)
     problem = load_plan(name).document["problem"]
-    stand_ins = {"image_classification": image_file(size=8), "char_lstm": "text.txt"}
+    stand_ins = {"image_classification": image_file(size=8), "char_lstm": "text.txt", "transformer_lm": "text.txt"}
     changes = ["budget.steps=2", "seeds=1", "evaluations=1", "threads=1"]
     changes += [f"problem.data={stand_ins.get(problem['name'], 'synthetic')}"] * ("data" in problem)
     if problem["name"] == "image_classification":
         changes += ["optimizers.*.batch_size=4", "optimizers.ian_sgd.independent_batch_size=4", "budget.steps=1"]
+    if problem["name"] == "transformer_lm":
+        changes += ["problem.width=12", "problem.layers=1", "problem.window=8", "optimizers.*.batch_size=4"]
     runs = gsbench.run(name, overrides=changes).runs
     assert len(runs) == len(load_plan(name).settings())
     assert all(run.status != "failed" and len(run.curve["step"]) == 2 for run in runs)
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_recipes() if re.search("gpt|lstm|resnet", name)])
+def test_evaluation_is_a_small_share_of_a_network_recipe(name):
+    """In forward passes, of which a gradient costs three."""
+    plan = load_plan(name)
+    problem, budget = plan.document["problem"], plan.recipe.budget
+    per_unit = {"gradients": 1, "steps": plan.usual_batch_size(), "epochs": int(problem.get("subset", 50_000))}
+    training = 3 * budget.amount * per_unit[budget.unit]
+    evaluation = (plan.recipe.evaluations + 1) * 2 * int(problem["evaluated_samples"])
+    assert "grad_norm" not in plan.recipe.metrics and evaluation <= (training + evaluation) / 4
+
+
+def test_a_method_that_is_added_gets_the_schedule_that_all_share():
+    added = load_plan("gpt_quick", also=["torch.optim.NAdam"]).settings()[-1].params
+    assert added["schedule"] == {"name": "wsd", "warmup_share": 0.1, "decay_share": 0.3} and added["batch_size"] == 16
+    assert "schedule" not in load_plan("gpt_packages", also=["adam"]).settings()[-1].params
 
 
 def test_phase_lands_inside_the_reference_brackets():

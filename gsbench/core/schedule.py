@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from gsbench.core.settings import Positive, Settings, Share
 
@@ -46,6 +46,11 @@ class Schedule(Settings):
         if self.decay_share and self.name != "wsd":
             raise ValueError("decay_share belongs to the schedule named wsd")
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_idle_settings(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        idle = {"exponent": self.name != "power", "warmup_steps": not self.warmup_steps}
+        return {key: value for key, value in dump(self).items() if not idle.get(key)}
 
     def factor(self, steps: int, progress: float) -> float:
         """The factor after `steps` finished steps, with the share `progress` of the budget spent."""

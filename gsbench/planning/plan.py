@@ -146,9 +146,9 @@ def _usual_batch_size(entries: Sequence[Block]) -> Any:
 
 
 def _with_named(document: Block, names: Sequence[str]) -> Block:
-    """Adds the named optimizers that the recipe lacks, at the batch size that it mostly uses."""
+    """Adds the named optimizers that the recipe lacks, at its usual batch size, and under a schedule that all share."""
     entries = entries_of(document)
-    size = _usual_batch_size(entries)
+    size, schedules = _usual_batch_size(entries), [entry.get("schedule") for entry in entries]
     for name in names:
         if not addressed(entries, name):
             added = named_block(name, Origin(f"{ARGUMENT} {name}", Path.cwd()))
@@ -163,6 +163,8 @@ def _with_named(document: Block, names: Sequence[str]) -> Block:
                 ) from None
             if size is not None and rule.model_fields["batch_size"].default != "full":
                 added["batch_size"] = size
+            if schedules and schedules[0] and schedules.count(schedules[0]) == len(schedules):
+                added["schedule"] = schedules[0]
             entries.append(added)
     result = document.without()
     result["optimizers"] = entries
