@@ -11,9 +11,9 @@ seeds: 10
 optimizers:
   - &adamw {name: adamw, label: unclipped, lr: 3e-3, betas: [0.9, 0.99], weight_decay: 0.1, batch_size: 32,
             schedule: {name: wsd, warmup_share: 0.1, decay_share: 0.3}}
-  - {<<: *adamw, label: same, grad_clip: {clip: 0.5}}
-  - {<<: *adamw, label: previous, grad_clip: {clip: 0.5, norm: previous}}
-  - {<<: *adamw, label: independent, grad_clip: {clip: 0.5, norm: independent, independent_batch_size: 4}}
+  - {<<: *adamw, label: same, grad_clip: {clip: 1}}
+  - {<<: *adamw, label: previous, grad_clip: {clip: 1, norm: previous}}
+  - {<<: *adamw, label: independent, grad_clip: {clip: 1, norm: independent, independent_batch_size: 4}}
 search:
   studies: 5
   trials: 12
