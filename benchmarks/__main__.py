@@ -8,7 +8,18 @@ from importlib import import_module
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-SECTIONS = ("grid", "commands", "networks", "torch_classes", "gpu", "width", "scaling", "data", "calibration")
+SECTIONS = (
+    "grid",
+    "commands",
+    "networks",
+    "torch_classes",
+    "gpu",
+    "width",
+    "scaling",
+    "data",
+    "planted",
+    "calibration",
+)
 
 
 def main() -> None:

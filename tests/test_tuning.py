@@ -148,3 +148,113 @@ def test_trials_of_an_interrupted_sweep_are_not_reported_as_results(cli, monkeyp
 def test_a_dry_run_checks_the_search_block(cli):
     recipe = write_recipe(search={"space": {"clip_sdg": {"lr": [1, 2]}}})
     assert "Did you mean 'clip_sgd'" in cli("sweep", recipe, "--dry-run", code=2).stderr
+
+
+def planned(cli, *arguments):
+    (plan,) = strict_json(cli(*arguments, "--dry-run", "--json").stdout)["plans"]
+    return plan
+
+
+def test_a_dry_run_says_what_is_searched_and_what_is_held(cli):
+    Path("mine.py").write_text(
+        "import torch\n"
+        "class Mine(torch.optim.SGD):\n"
+        "    def __init__(self, params, lr=0.01, tau=1.0, eps=1e-8):\n"
+        "        super().__init__(params, lr)\n"
+    )
+    clipped = {"name": "sgd", "grad_clip": {"clip": 1, "norm": "previous"}}
+    recipe = write_recipe({"name": "nsgd"}, {"name": "adam"}, clipped, {"name": "./mine.py:Mine"})
+    methods = {item["label"]: item for item in planned(cli, "sweep", recipe)["methods"]}
+    assert {label: item["searched"] for label, item in methods.items()} == {
+        "nsgd": ["lr"],
+        "adam": ["lr", "betas.0", "betas.1"],
+        "sgd": ["lr", "momentum", "grad_clip.clip"],
+        "Mine": ["lr", "tau"],
+    }
+    assert methods["nsgd"]["held"]["beta"] == 1 and methods["sgd"]["held"]["grad_clip"]["norm"] == "previous"
+    assert "betas" not in methods["adam"]["held"] and methods["Mine"]["held"]["eps"] == 1e-8
+    assert "nsgd: searches lr; holds batch_size 64" in cli("sweep", recipe, "--dry-run").stdout
+
+
+def test_the_first_trial_is_the_methods_own_defaults_however_far_off_they_are(cli):
+    problem = {"name": "norm_power", "power": 2, "init_scale": 1e6}
+    recipe = write_recipe({"name": "torch.optim.Adam"}, problem=problem, search={"trials": 8, "seeds": 1, "studies": 1})
+    first = swept(cli, recipe)["tuning"][0]["trials"][0]
+    assert first["settings"] == {"lr": 1e-3, "betas.0": 0.9, "betas.1": 0.999}
+
+
+def test_a_clip_in_front_of_an_optimizer_is_searched_where_there_is_one(cli):
+    search = {"trials": 8, "seeds": 1, "studies": 1, "space": {"given": {"grad_clip": {"log": [2, 3]}}}}
+    optimizers = {"name": "sgd", "grad_clip": [None, 1]}, {"name": "sgd", "label": "given", "grad_clip": 1}
+    plain, clipped, given = swept(cli, write_recipe(*optimizers, search=search))["tuning"]
+    assert "grad_clip" not in plain["best"] and len({trial["clip"] for trial in clipped["trials"]}) > 1
+    assert all(2 <= trial["clip"] <= 3 for trial in given["trials"][:3])
+
+
+def test_each_batch_size_is_a_method_with_its_own_row(cli):
+    recipe = write_recipe({"name": "clip_sgd", "batch_size": [4, 16]}, search={"trials": 4, "seeds": 1, "studies": 2})
+    printed = cli("sweep", recipe).stdout
+    for size in (4, 16):  # Once in the table of settings, and once in that of results.
+        assert sum(line.startswith(f"clip_sgd (batch_size={size})  ") for line in printed.splitlines()) == 2
+
+
+@pytest.mark.parametrize("changes", [{"target": -1}, {}])
+def test_a_method_that_never_worked_has_no_stable_range(cli, changes):
+    space = {"gd": {"lr": [1e-9, 1e-8], "momentum": 0}}
+    recipe = write_recipe({"name": "gd"}, **QUADRATIC, **changes, search={"trials": 8, "seeds": 1, "space": space})
+    assert swept(cli, recipe)["tuning"][0]["stable_lr"] is None
+
+
+def test_effort_follows_the_cost_of_a_run(cli):
+    problem = {"name": "image_classification", "network": "small_cnn", "data": str(image_file(size=8))}
+    plans = [
+        planned(cli, "sweep", write_recipe(problem=problem, budget={"steps": steps})) for steps in (10, 300, 10**5)
+    ]
+    assert [plan["studies"] for plan in plans] == [5, 5, 3]
+    assert plans[0]["trial runs"] == 5 * 96 * 6 > plans[1]["trial runs"] > plans[2]["trial runs"] == 3 * 12
+
+
+@pytest.mark.parametrize("changes", [["--trials", 100_000, "--set", "search.seeds=10000"], ["--trials", 50_000]])
+def test_a_sweep_of_too_many_runs_is_refused_before_it_starts(cli, changes):
+    assert "the limit is 1,000,000" in cli("sweep", write_recipe(), *changes, "--dry-run", code=2).stderr
+
+
+def test_a_grid_too_coarse_to_tell_is_refined_for_each_method_alone(cli):
+    rates = {"fast": (0.5, 64), "slow": (0.2, 50), "weak": (0.002, 50)}
+    optimizers = [{"name": "sgd", "label": label, "lr": lr, "batch_size": size} for label, (lr, size) in rates.items()]
+    options = {"budget": {"gradients": 20_000}, "evaluations": 20, "target": 1e-3, "seeds": 8}
+    arguments = ["--no-tune", "--json", "--recipe", write_recipe(*optimizers, problem=QUADRATIC["problem"], **options)]
+    found = strict_json(cli("compare", "fast", "slow", *arguments).stdout)
+    # Each step multiplies the objective by (1 − lr)².
+    start = found["runs"][0]["curve"]["objective"][0]
+    fast, slow = (size * np.ceil(np.log(1e-3 / start) / np.log((1 - lr) ** 2)) for lr, size in list(rates.values())[:2])
+    (alone,) = found["comparisons"]
+    assert alone["winner"] == "fast" and alone["ratio"] == pytest.approx(fast / slow)
+    assert len(list(Path("results/experiments").iterdir())) == 1 and alone["sentence"] in cli("report").stdout
+    among = strict_json(cli("compare", *rates, *arguments).stdout)["comparisons"][0]
+    assert (among["ratio"], among["interval"]) == (alone["ratio"], alone["interval"])
+
+
+def test_no_verdict_rests_on_a_class_default_that_nobody_chose(cli):
+    arguments = [
+        "compare",
+        "clip_sgd",
+        "torch.optim.AdamW",
+        "--recipe",
+        write_recipe(target=30, search={"trials": 4, "seeds": 1}),
+    ]
+    assert [item["protocol"] for item in strict_json(cli(*arguments, "--json").stdout)["comparisons"]] == ["tuned"]
+    assert "--set optimizers.AdamW.lr=" in cli(*arguments, "--no-tune", code=2).stderr
+    cli(*arguments, "--no-tune", "--set", "optimizers.AdamW.lr=0.1")
+
+
+def test_tuning_and_verdict_use_the_validation_loss_where_there_is_one(cli):
+    problem = {"name": "logistic_regression", "data": "synthetic", "validation": 0.3}
+    recipe = write_recipe({"name": "sgd"}, {"name": "adam"}, problem=problem, search={"trials": 4, "seeds": 1})
+    found = strict_json(cli("compare", "sgd", "adam", "--recipe", recipe, "--json").stdout)
+    assert found["tuning"][0]["criterion"] == "final validation_loss"
+    assert found["comparisons"][0]["final"]["metric"] == "validation_loss"
+    printed = cli("report", "--format", "terminal", "--format", "csv", "--to", "out").stdout
+    assert "validation loss" in printed and "validation_loss_low" in Path("out/summary.csv").read_text()
+    printed = cli("report", "--format", "terminal", "--metric", "grad_norm").stdout
+    assert "final grad_norm" in printed and "validation loss" not in printed

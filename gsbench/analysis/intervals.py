@@ -56,7 +56,7 @@ def share_interval(count: int, total: int) -> tuple[float, float]:
 @cache
 def _resamples(seeds: int) -> np.ndarray:
     count = int(np.clip(1_000_000 // seeds, 400, 4000))
-    return np.random.default_rng(0).integers(seeds, size=(seeds, count))
+    return np.ascontiguousarray(np.random.default_rng(0).integers(seeds, size=(seeds, count)).T)
 
 
 def bounded_median(lower: np.ndarray, upper: np.ndarray, pooled: bool = True) -> Estimate:
@@ -73,12 +73,12 @@ def bounded_median(lower: np.ndarray, upper: np.ndarray, pooled: bool = True) ->
     with np.errstate(invalid="ignore"):
         if pooled:
             middle = median(ends.ravel())
-            lows = highs = quantile(np.sort(ends[:, picks].reshape(-1, picks.shape[1]), axis=0), 0.5)
+            lows = highs = quantile(np.sort(np.hstack([end[picks] for end in ends])).T, 0.5)
         else:
             middle = math.nan
-            lows, highs = (quantile(np.sort(end[picks], axis=0), 0.5) for end in ends)
+            lows, highs = (quantile(np.sort(end[picks]).T, 0.5) for end in ends)
     # A median between two infinities could be anything, so it widens both ends.
-    outside = int(picks.shape[1] * LEVEL / 2) - 1
+    outside = int(len(picks) * LEVEL / 2) - 1
     low = np.sort(np.where(np.isnan(lows), -math.inf, lows))[outside]
     high = np.sort(np.where(np.isnan(highs), math.inf, highs))[-1 - outside]
     return Estimate(middle, float(low), float(high))

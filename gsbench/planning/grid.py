@@ -55,7 +55,7 @@ class Entry:
         if isinstance(block.get("label"), list | dict) or not (label.strip() and label.isprintable()):
             raise complaint(block, "label", "optimizers", "must be one line of text; put it in quotes")
         component, rule = resolve_block("optimizers", block, subject or "optimizers")
-        return cls(label, component, rule, _with_dotted_clip(block), subject or f"optimizers.{label}")
+        return cls(label, component, rule, with_dotted_clip(block), subject or f"optimizers.{label}")
 
     @property
     def is_native(self) -> bool:
@@ -145,7 +145,7 @@ class Entry:
         return OptimizerSpec(self.label, self.component, rule.resolved(), rule.rate, self._groups[1])
 
 
-def _with_dotted_clip(block: Block) -> Block:
+def with_dotted_clip(block: Block) -> Block:
     """`grad_clip` as keys such as `grad_clip.clip`, each of which can be a grid or be searched."""
     given = block.get("grad_clip")
     if given is None or (isinstance(given, list) and any(item is None or isinstance(item, dict) for item in given)):

@@ -13,7 +13,7 @@ class TrialRecord:
     lr: float
     clip: float | None
     score: float | None
-    """The criterion's value. For a trial that racing stopped, it is the least that its cost could have been."""
+    """The criterion's value. For a trial that racing stopped, it is the least that its mean cost could have been."""
     misses: int
     diverged: int
     stopped_early: bool

@@ -38,7 +38,10 @@ def run_seconds(plan: Plan, task: Task) -> float:
     """Roughly what one run costs. It is counted and not timed, so that every machine makes the same plan."""
     if task.unit == "seconds":
         return task.budget
-    return 5 if task.shape.effort.large else 0.001
+    size, usual = task.shape.size, plan.usual_batch_size()
+    batch = size if usual == "full" else usual
+    steps = task.budget / {"steps": 1, "epochs": batch / size}.get(task.unit, batch)
+    return steps * task.shape.effort.seconds(batch)
 
 
 def is_cheap(plan: Plan, task: Task) -> bool:

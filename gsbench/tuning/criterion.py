@@ -14,7 +14,7 @@ from gsbench.planning.specs import Task
 from gsbench.recipe.messages import complaint
 from gsbench.results.record import Run, cost_column
 from gsbench.results.target import Target
-from gsbench.tuning.score import Score, arrivals, best_possible, cost_score
+from gsbench.tuning.score import Score, arrivals, mean_cost
 
 _OF_THE_OBJECTIVE = ("cost", "final", AREA)
 
@@ -60,33 +60,30 @@ class Criterion:
         curve, level = badness(run.curve[self.metric], self.metric), badness(target.value, self.metric)
         return float(arrivals(run.curve[cost_column(self.unit)], curve, level))
 
-    def score(self, runs: Sequence[Run], stopped_at: float | None = None) -> Score:
+    def score(self, runs: Sequence[Run], budget: float, stopped_at: float = math.inf) -> Score:
         """A trial's score.
 
         Args:
             runs: One for each tuning seed.
+            budget: What each run could spend.
             stopped_at: The cost at which racing stopped the trial, if it did. The score is then the best possible.
         """
         lost = np.array([run.status != "ok" for run in runs])
-        final = median([final_badness(run, self.metric) for run in runs])
+        final, diverged = median([final_badness(run, self.metric) for run in runs]), int(lost.sum())
         if self.target is None:
             value = median([mean_objective(run, self.unit) for run in runs]) if self.name == AREA else final
-            return Score(int(lost.sum()), int(lost.sum()), value, final)
-        costs = np.array([self._arrival(run, self.target) for run in runs])
-        return (
-            cost_score(costs, lost)._replace(final=final)
-            if stopped_at is None
-            else best_possible(costs, lost, stopped_at)
-        )
+            return Score(math.inf if diverged else value, final, diverged, diverged)
+        costs = np.minimum([self._arrival(run, self.target) for run in runs], np.where(lost, math.inf, stopped_at))
+        return Score(float(mean_cost(costs, lost, budget)), final, int(np.isinf(costs).sum()), diverged)
 
     def shown(self, value: float) -> float | None:
         """A final value or an area in the metric's own sign; None if it is not finite."""
         return float(badness(value, self.metric)) if math.isfinite(value) else None
 
-    def shown_score(self, score: Score) -> float | None:
+    def shown_score(self, score: Score, seeds: int) -> float | None:
         if self.target is None:
             return self.shown(score.value)
-        return score.value if math.isfinite(score.value) else None
+        return score.value if score.misses < seeds else None
 
     def start(self, runs: Sequence[Run]) -> float:
         starts = [start_badness(run, self.metric) for run in runs if run.status != "failed"]

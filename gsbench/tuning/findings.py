@@ -52,7 +52,7 @@ def _study_record(tuner: Tuner, criterion: Criterion) -> StudyRecord:
         TrialRecord(
             lr=trial.setting.rate,
             clip=trial.values.get("grad_clip.clip", trial.setting.params.get("clip")),
-            score=criterion.shown_score(trial.score),
+            score=criterion.shown_score(trial.score, len(study.tuning_seeds)),
             misses=trial.score.misses,
             diverged=trial.score.diverged,
             stopped_early=trial.stopped_early,
@@ -62,7 +62,7 @@ def _study_record(tuner: Tuner, criterion: Criterion) -> StudyRecord:
         )
         for trial in tuner.trials
     ]
-    score = criterion.shown_score(best.score)
+    score = criterion.shown_score(best.score, len(study.tuning_seeds))
     return StudyRecord(best.setting.record, score, best.score.misses, study.tuning_seeds, study.fresh_seeds, trials)
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gsbench.core.dotted import assign, lookup
+from gsbench.core.dotted import lookup
 from gsbench.core.errors import suggest
 from gsbench.core.rule import Rule
 from gsbench.core.span import Span
-from gsbench.planning.grid import Entry, is_range
+from gsbench.optimizers.external import TorchOptimizer
+from gsbench.planning.grid import Entry, is_range, with_dotted_clip
 from gsbench.planning.plan import Plan
 from gsbench.planning.specs import OptimizerSpec
 from gsbench.recipe.document import Block
@@ -18,10 +19,6 @@ from gsbench.recipe.schema import Range
 from gsbench.tuning.dimension import Dimension
 
 RATES = ("lr", "normalized_lr")
-
-
-def _defaults(rule: type[Rule]) -> dict[str, Any]:
-    return {name: field.default for name, field in rule.model_fields.items()} | getattr(rule, "arguments", {})
 
 
 def _without(settings: Any, keys: Sequence[str], prefix: str = "") -> Any:
@@ -55,33 +52,16 @@ class Method:
         names = [*(item.name for item in self.given), *self.spans]
         return names if names and names[0] in RATES else ["lr", *names]
 
-    def _values(self, searched: dict[str, Any]) -> dict[str, Any]:
-        values = self.fixed
-        for key, value in searched.items():
-            outer, dot, _ = key.partition(".")
-            if dot and not isinstance(values.get(outer), dict | list):  # A short form, or the default.
-                values = values | {outer: self._spelt_out(outer)}
-            try:
-                values = assign(values, key, value)
-            except ValueError as error:
-                raise complaint(self.entry.block, key, f"search.space.{self.entry.label}", str(error)) from None
-        return values
-
-    def _spelt_out(self, key: str) -> Any:
-        plain = {name: span.high for name, span in self.spans.items() if "." not in name}
-        plain |= {item.name: item.value(item.high) for item in self.given if "." not in item.name}
-        rule = self.entry.build(self.fixed | plain | ({} if plain.keys() & set(RATES) else {"lr": 1.0}))
-        return rule.model_dump(mode="json", exclude_none=True).get(key, self.default(key))
-
     def rule(self, searched: dict[str, Any]) -> Rule:
-        return self.entry.build(self._values(searched))
+        return self.entry.build(self.fixed | searched)
 
     def setting(self, searched: dict[str, Any]) -> OptimizerSpec:
-        return self.entry.setting(self._values(searched), self.batch_norm)
+        return self.entry.setting(self.fixed | searched, self.batch_norm)
 
     def default(self, key: str) -> Any:
         """The optimizer's own default for a setting, or None."""
-        return lookup(_defaults(self.entry.rule), key)
+        outer = key.partition(".")[0]
+        return lookup({outer: self.entry.rule.default_of(outer)}, key)
 
     @cached_property
     def example(self) -> OptimizerSpec:
@@ -93,7 +73,12 @@ class Method:
     @cached_property
     def held(self) -> dict[str, Any]:
         """The optimizer's name and every setting that is not searched, defaults included."""
-        held: dict[str, Any] = _without(self.example.record, [*RATES, *self.searched])
+        record, rule = self.example.record, self.entry.rule
+        if issubclass(rule, TorchOptimizer):  # Its record has only the arguments that were given.
+            record |= {
+                key: value for key, value in rule.arguments.items() if type(value) is float and key not in record
+            }
+        held: dict[str, Any] = _without(record, [*RATES, *self.searched])
         return held
 
     @property
@@ -128,28 +113,31 @@ def _given_dimension(entry: Entry, space: Block, name: str) -> Dimension | None:
         raise complaint(space, name, subject, "is an empty list")
     if isinstance(value, list) and (not entry.rule.takes_tuple(name) or isinstance(value[0], list)):
         return Dimension.among(name, value)
-    return Dimension.among(name, [value]) if name in RATES or "." in name else None
+    return Dimension.among(name, [value]) if name in RATES else None
 
 
 def _methods_of(plan: Plan, entry: Entry, space: Block, batch_norm: bool) -> Iterator[Method]:
     rate_first = sorted(space, key=lambda name: name not in RATES)
     given = [item for name in rate_first if (item := _given_dimension(entry, space, name))]
     held = {name: space[name] for name in space.keys() - {item.name for item in given}}
-    spans = {key: span for key, span in entry.rule.spans().items() if not {key, key.partition(".")[0]} & space.keys()}
+    spans = {key: span for key, span in entry.spans().items() if not {key, key.partition(".")[0]} & space.keys()}
     skipped = frozenset((*RATES, *spans, *space))
     block = entry.block.without()
     block.origins |= space.origins
     entry = Entry(entry.label, entry.component, entry.rule, block, entry.subject)
     plan.require_within_limit(entry.count(skipped) * 1000)
     for fixed in entry.combinations(skipped):
-        # A nested setting, such as `grad_clip.clip`, is searched only where its outer one is in use.
-        present = _defaults(entry.rule) | fixed | held
-        own = {key: span for key, span in spans.items() if "." not in key or present.get(key.partition(".")[0])}
+        unused = {key for key, value in (fixed | held).items() if value is None}  # As in `grad_clip: [null, 1]`.
+        own = {key: span for key, span in spans.items() if key.partition(".")[0] not in unused}
         yield Method(entry, fixed | held, given, own, batch_norm)
 
 
 def methods_of(plan: Plan, entries: Sequence[Entry], batch_norm: bool) -> list[Method]:
     """One method for each combination of an entry's settings that are not searched. Duplicates count once."""
     spaces = _spaces_by_label(plan)
-    methods = (method for entry in entries for method in _methods_of(plan, entry, spaces[entry.label], batch_norm))
+    methods = (
+        method
+        for entry in entries
+        for method in _methods_of(plan, entry, with_dotted_clip(spaces[entry.label]), batch_norm)
+    )
     return list({(method.entry.label, method.example.key): method for method in methods}.values())

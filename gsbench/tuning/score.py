@@ -5,14 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+# What a seed that misses the target, or diverges, adds to a trial's mean cost, in budgets.
+_MISS = 2
+_DIVERGENCE = 1000
+
 
 class Score(NamedTuple):
     """Compared in this order; lower is better."""
 
-    misses: int
-    diverged: int
     value: float
+    """The criterion's."""
     final: float = math.inf
+    misses: int = 0
+    diverged: int = 0
 
 
 def arrivals(costs: np.ndarray, badness: np.ndarray, level: float) -> np.ndarray:
@@ -37,15 +42,12 @@ def arrivals(costs: np.ndarray, badness: np.ndarray, level: float) -> np.ndarray
     return np.where(met.any(axis=-1), np.where(first > 0, found, costs[0]), math.inf)
 
 
-def cost_score(costs: np.ndarray, diverged: np.ndarray) -> Score:
-    """From each seed's cost. A geometric mean uses every seed, which a median of so few would not."""
-    arrived = [
-        cost for cost, lost in zip(costs.tolist(), diverged.tolist(), strict=True) if cost < math.inf and not lost
-    ]
-    typical = math.prod(cost ** (1 / len(arrived)) for cost in arrived) if arrived else math.inf
-    return Score(len(costs) - len(arrived), int(diverged.sum()), typical)
+def mean_cost(costs: np.ndarray, diverged: np.ndarray, budget: float) -> np.ndarray:
+    """The geometric mean over seeds, which are the first axis. It uses every seed, which a median of so few would not.
 
-
-def best_possible(costs: np.ndarray, diverged: np.ndarray, spent: float) -> Score:
-    """A running trial's score if every seed that is still on its way arrived now. It can end no better."""
-    return cost_score(np.minimum(costs, spent), diverged)
+    A running trial ends no better than this mean with the cost so far for each seed that is still on its way.
+    """
+    charged = np.where(diverged, _DIVERGENCE * budget, np.minimum(costs, _MISS * budget))
+    counts = charged > 0  # A start that meets the target says nothing about the setting.
+    logarithms = np.log(charged, where=counts, out=np.zeros(charged.shape))
+    return np.asarray(np.exp(logarithms.sum(axis=0) / np.maximum(counts.sum(axis=0), 1)))

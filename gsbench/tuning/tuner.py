@@ -1,6 +1,7 @@
 """Searches one space in one study, in rounds: explore, refine around the best, then scan the rate alone."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -19,7 +20,7 @@ ROUNDS = len(_ROUNDS) + 1
 _NEAR_EDGE = 0.12
 _EXTENSION = 0.6
 _SCANNED_DECADES = (-1.5, 1.0)
-_UNSCORED = Score(0, 0, math.inf)
+_UNSCORED = Score(math.inf)
 
 
 @dataclass(eq=False)
@@ -43,6 +44,10 @@ class Trial:
         return self.stopped_early, self.score, float(self.point[0])
 
 
+def best_of(trials: Sequence[Trial]) -> Trial:
+    return min(trials, key=lambda trial: trial.standing)
+
+
 class Tuner:
     def __init__(self, space: Space, study: Study, trials: int, sampling: str) -> None:
         self.space, self.study, self.trials = space, study, list[Trial]()
@@ -57,7 +62,7 @@ class Tuner:
 
     @property
     def best(self) -> Trial:
-        return min(self.trials, key=lambda trial: trial.standing)
+        return best_of(self.trials)
 
     @property
     def rate_line(self) -> list[Trial]:
