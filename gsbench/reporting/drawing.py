@@ -145,6 +145,8 @@ def _label_ticks(axis: Axis, most: int) -> None:
     low, high = axis.get_view_interval()
     if axis.get_scale() == "log":
         axis.set_minor_formatter(NullFormatter())
+        if not rcParams["xtick.minor.visible" if isinstance(axis, XAxis) else "ytick.minor.visible"]:
+            axis.set_minor_locator(NullLocator())
         if high > 100 * low:
             return
     if axis.get_scale() == "log" and high > 6 * low:

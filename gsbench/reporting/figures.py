@@ -49,6 +49,7 @@ _STYLE: Settings = {
     "svg.hashsalt": "gsbench",
 }
 _NARROWEST_PANEL = 1.6
+_MOST_CHARACTERS_PER_INCH = 24
 _CHARACTER_WIDTH = 0.56 / 72
 """In inches, per point of font size."""
 
@@ -74,20 +75,22 @@ def _wrapped(text: str, width: float, font: str | float) -> str:
     return textwrap.fill(text, max(8, int(width / (_CHARACTER_WIDTH * size))), break_on_hyphens=False)
 
 
-def _legend_text(label: Label, width: float) -> str:
+def _legend_text(label: Label, width: float, size: float) -> str:
     if isinstance(label, Formula):
         return spelled(label)
-    return "\n".join(map(spelled, _wrapped(label, width - 0.5, rcParams["legend.fontsize"]).splitlines()))
+    return "\n".join(map(spelled, _wrapped(label, width - 0.4, size).splitlines()))
 
 
 def _add_legend(figure: Figure, entries: dict[Label, Entry]) -> None:
     """Below the axes, where it can hide nothing, in as many columns as fit. A long one is set a little smaller."""
     width, height = figure.get_size_inches()
-    handles, names = [entry.handle for entry in entries.values()], [_legend_text(name, width) for name in entries]
-    rows = max(1, sum(len(name) + 6 for name in names) // int(width * 24))
-    size = FontProperties(size=rcParams["legend.fontsize"]).get_size_in_points()
+    handles = [entry.handle for entry in entries.values()]
+    usual = FontProperties(size=rcParams["legend.fontsize"]).get_size_in_points()
+    rows = math.ceil(sum(len(str(name)) + 6 for name in entries) / (width * _MOST_CHARACTERS_PER_INCH))
     while True:
-        look: Settings = {"ncols": math.ceil(len(names) / rows), "fontsize": size * 7 / 8 if rows > 3 else size}
+        size = usual * 7 / 8 if rows > 3 else usual
+        names = [_legend_text(name, width, size) for name in entries]
+        look: Settings = {"ncols": math.ceil(len(names) / rows), "fontsize": size}
         legend = figure.legend(handles, names, loc="outside lower center", **look)
         extent = legend.get_window_extent()
         if extent.width <= width * figure.dpi or rows >= len(names):
