@@ -218,6 +218,15 @@ def test_a_bad_option_gets_a_message(cli, arguments, message):
     assert message in cli("report", "--to", "out", *arguments, code=2).stderr and not Path("out").exists()
 
 
+def test_the_smoothness_scatter_is_coloured_by_step():
+    results = gsbench.probe(write_recipe(budget={"steps": 200}, seeds=2), points=10, device="cpu")
+    axes = results.plot(ax=Figure().add_subplot())
+    steps = axes.collections[0].get_array()
+    # The points crowd at the start, at the squares of equal shares of the run.
+    np.testing.assert_allclose(np.unique(steps), 200 * (np.arange(10) / 10) ** 2, atol=1)
+    assert axes.figure.axes[1].get_ylabel() == "step" and r"\nabla" in axes.get_xlabel()
+
+
 def test_labels_stay_text():
     text = svg(Results([made_run(label, 0, [100, 10, 1]) for label in AWKWARD_LABELS]), width="page")
     assert "<script>" not in text and all(f">{label}<" in text for label in ("$", "_a $b^$ |β| ℓ₂⁻é ✓"))

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import rcParams, rcParamsDefault
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
@@ -192,11 +192,11 @@ def draw(axes: Axes, chart: Chart, title: str = "", mark_rows: int = 0) -> list[
     entries = []
     for place, trace in enumerate(chart.traces):
         handle = _line(axes, trace, chart, place) if trace.shades is None else _shaded(axes, trace, scale)
-        if trace.shades is not None and len(axes.collections) == 1:
-            bar = axes.figure.colorbar(axes.collections[0], ax=axes, label=spelled(chart.shade_label), pad=0.02)
-            _label_ticks(bar.ax.yaxis, 6)
         if trace.in_legend:
             entries.append(Entry(handle, trace.name, trace.full_name))
+    if len(shades):  # Nothing else in such a chart is a collection.
+        bar = axes.figure.colorbar(axes.collections[-1], ax=axes, label=spelled(chart.shade_label), pad=0.02)
+        _label_ticks(bar.ax.yaxis, 6)
     if chart.has_faint_trials:
         entries.append(_key(Line2D([], [], linestyle="", marker="o", color=GREY.colour, alpha=0.3), OTHER_TRIALS))
     if chart.level is not None:

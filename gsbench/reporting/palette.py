@@ -25,8 +25,9 @@ INK = Style("#1C1C1C")
 
 def style_at(slot: int) -> Style:
     """The style of the method in `slot`. From the third on, dashes tell them apart in greyscale too."""
-    dash = slot // len(COLOURS) + max(0, slot % len(COLOURS) - 1)
-    return Style(COLOURS[slot % len(COLOURS)], _DASHES[dash % len(_DASHES)])
+    lap, place = divmod(slot, len(COLOURS))
+    dash = 0 if place < 2 else 1 + (place - 2) % (len(_DASHES) - 1)
+    return Style(COLOURS[place], _DASHES[(dash + lap) % len(_DASHES)])
 
 
 class Palette:
