@@ -38,7 +38,7 @@ def interval(fits: np.ndarray, most: float = math.inf, resolution: float = 0.0) 
         resolution: The step of the grid that it was chosen from.
     """
     half = _half_width(fits) + resolution
-    return max(0.0, float(fits[0] - half)), min(most, float(fits[0] + half))
+    return max(0.0, float(fits[0] - half)), float(min(most, fits[0] + half))
 
 
 def ratio_interval(fits: np.ndarray) -> tuple[float, float]:
