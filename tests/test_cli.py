@@ -1,10 +1,13 @@
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from helpers import CLIPPED, RULES, strict_json, write_recipe
+
+from gsbench.engine.training import Training
 
 
 def loaded_modules(*arguments):
@@ -46,6 +49,21 @@ def test_a_dry_run_writes_and_downloads_nothing(cli):
     assert "to be downloaded" in cli("run", "resnet18", "--dry-run").stdout
     assert "trials per optimizer 96" in cli("sweep", "phase", "--dry-run").stdout
     assert not Path("results").exists()
+
+
+def test_a_dry_run_scales_the_time_of_a_step_to_the_budget(cli, monkeypatch):
+    """On a clock that only steps advance, each by 1/64 s."""
+    clock, step = [0.0], Training.step
+
+    def slow_step(training):
+        clock[0] += 1 / 64
+        step(training)
+
+    monkeypatch.setattr(Training, "step", slow_step)
+    monkeypatch.setattr("gsbench.engine.estimate.time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    assert "about 10 minutes" in cli("run", write_recipe(budget={"steps": 64 * 600}), "--dry-run").stdout
+    cli("run", write_recipe())
+    assert strict_json(cli("run", write_recipe(), "--dry-run", "--json").stdout)["plans"][0]["seconds"] == 0
 
 
 def test_list_shows_names_and_defaults(cli):

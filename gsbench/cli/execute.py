@@ -9,7 +9,6 @@ import click
 from gsbench.api.commands import Command, CompareCommand, ProbeCommand
 from gsbench.api.progress import ProgressBar
 from gsbench.api.results import Results
-from gsbench.cli import dry_run
 from gsbench.cli.options import Shared
 from gsbench.cli.output import print_results, say, write_files
 from gsbench.engine.machine import keep_freed_memory
@@ -57,7 +56,9 @@ def execute(commands: Sequence[Command], shared: Shared) -> None:
         for command in commands:  # All are checked before any runs.
             command.check()
     if shared.dry_run:
-        dry_run.describe(commands, session, shared.as_json)
+        from gsbench.cli.dry_run import describe
+
+        describe(commands, session, shared.as_json)
         return
     # Several recipes still print one JSON document.
     merged = Results() if shared.as_json and len(commands) > 1 else None

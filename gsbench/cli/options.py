@@ -54,7 +54,7 @@ _SHARED = [
         help="How often a long run saves its state.",
     ),
     click.option("--report", is_flag=True, help="Also write tables, figures and the page."),
-    click.option("--dry-run", is_flag=True, help="Check the recipe and say what would run."),
+    click.option("--dry-run", is_flag=True, help="Check the recipe and say what would run, for how long."),
     json_option,
 ]
 

@@ -63,12 +63,17 @@ class Method:
         outer = key.partition(".")[0]
         return lookup({outer: self.entry.rule.default_of(outer)}, key)
 
+    def at_rate(self, rate: float) -> OptimizerSpec:
+        """One of the method's settings, with everything else that is searched at the top of its range."""
+        values = {name: span.high for name, span in self.spans.items()}
+        values |= {item.name: item.value(item.high) for item in self.given}
+        return self.setting(values | {self.searched[0]: rate})
+
     @cached_property
     def example(self) -> OptimizerSpec:
         """Any one of the method's settings, to read what they all share."""
-        values = {name: span.high for name, span in self.spans.items()}
-        values |= {item.name: item.value(item.high) for item in self.given}
-        return self.setting({self.searched[0]: 1.0} | values)
+        rate = self.given[0] if self.given and self.given[0].name in RATES else None
+        return self.at_rate(rate.value(rate.high) if rate else 1.0)
 
     @cached_property
     def held(self) -> dict[str, Any]:

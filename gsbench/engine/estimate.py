@@ -1,0 +1,64 @@
+"""How long some chunks will take here, from timing a few steps of each optimizer."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from gsbench.core.randomness import forked
+from gsbench.engine.chunks import Chunk
+from gsbench.engine.machine import configured, cores
+from gsbench.engine.training import Training, build_rules
+from gsbench.planning.problems import build_problem, placement_for
+
+_SECONDS_TIMED = 0.1
+_STEPS_TO_WARM_UP = 3
+
+
+@torch.no_grad()
+def _stepping_seconds(chunk: Chunk, device: str) -> float:
+    """What the chunk's steps take, without its evaluations."""
+    task = chunk.task
+    with configured(device, chunk.threads, task.precision), task.plugins(chunk.settings[0]).running(), forked(device):
+        instance = build_problem(task.problem).instance(chunk.seeds, placement_for(device, task.dtype, task.precision))
+        rules, budget = build_rules(chunk.settings), (task.unit, task.budget)
+        training = Training(instance, rules, instance.start(len(rules)), budget, timed=True)
+        for _ in range(_STEPS_TO_WARM_UP):
+            training.step()
+        began, first = time.perf_counter(), training.progress
+        training.step()
+        while time.perf_counter() - began < _SECONDS_TIMED and training.progress < 1:
+            training.step()
+        return (time.perf_counter() - began) / (training.progress - first)
+
+
+def _correction(chunk: Chunk, device: str) -> float:
+    """The chunk's time over its `rough_seconds`. Evaluations are counted, since one can take minutes."""
+    counted = replace(chunk, task=replace(chunk.task, evaluations=0)).rough_seconds
+    try:
+        timed = _stepping_seconds(chunk, device)
+    except Exception:  # The run meets the same error, and reports it.
+        return 1.0
+    return (timed + (chunk.rough_seconds - counted) * min(1.0, timed / counted)) / chunk.rough_seconds
+
+
+def expected_seconds(chunks: Sequence[Chunk], devices: Sequence[str], jobs: int | None) -> float:
+    """The time until all of `chunks` are done, if none ends early.
+
+    Args:
+        chunks: Of one problem.
+        devices: Where they would run.
+        jobs: The most workers, if the user has set a limit.
+    """
+    by_family: dict[str, list[Chunk]] = defaultdict(list)
+    for chunk in chunks:
+        by_family[chunk.family].append(chunk)
+    seconds = 0.0
+    for own in by_family.values():
+        typical = max(own, key=lambda chunk: chunk.runs)
+        room = cores() // (typical.threads or cores()) if devices[0] == "cpu" else len(devices)
+        workers = 1 if typical.task.timed else max(1, min(room, jobs or room, len(chunks)))
+        seconds += _correction(typical, devices[0]) * sum(chunk.rough_seconds for chunk in own) / workers
+    return seconds
