@@ -66,8 +66,8 @@ class LogisticRegression(_LinearModel):
         labels, codes = numbered_classes(table.targets, str(self.data))
         if len(labels) > 2:
             return Table(table.features, codes, (*table.notes, f"{len(labels)} classes: {listed(labels)}"))
-        note = f"label {labels[0]} read as −1, and {labels[1]} as +1"
-        return Table(table.features, 2.0 * codes - 1, (*table.notes, note))
+        notes = [] if labels == ["-1", "1"] else [f"label {labels[0]} read as −1, and {labels[1]} as +1"]
+        return Table(table.features, 2.0 * codes - 1, (*table.notes, *notes))
 
     def outputs(self, data: Data) -> tuple[int, ...]:
         targets = [split[1] for split in (data.train, data.validation) if split]
