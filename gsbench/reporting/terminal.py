@@ -4,9 +4,9 @@ import os
 import sys
 from collections.abc import Sequence
 
+import rich.table
 from rich import box
 from rich.console import Console
-from rich.table import Table as RichTable
 from rich.text import Text
 
 from gsbench.reporting.document import Part
@@ -27,7 +27,7 @@ def _print_line(out: Console, text: Text) -> None:
 
 
 def print_table(out: Console, table: Table) -> None:
-    rendered = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    rendered = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     # Words wrap first; numbers only if that leaves the words too little room.
     numbers_fit = sum(table.widths[table.text_columns :]) + 14 * table.text_columns <= out.width
     for index, header in enumerate(table.headers):
