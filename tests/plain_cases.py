@@ -28,6 +28,25 @@ class Plain(gsbench.NetworkProblem):
         return F.cross_entropy(model(x), y)
 
 
+class Exact(Plain):
+    """Its gradients equal the plain loop's bit for bit, which classes that decompose matrices need."""
+
+    def model(self, data):
+        network = super().model(data)
+        network.register_buffer("keeps_it_a_real_module", torch.zeros(()))
+        return network
+
+    def loss(self, outputs, targets):
+        return F.cross_entropy(outputs, targets)
+
+
+class OnlyMatrices(Exact):
+    def model(self, data):
+        network = super().model(data)
+        network[0].bias = network[2].bias = None
+        return network
+
+
 class Normed(Plain):
     def model(self, data):
         frozen = nn.BatchNorm1d(4).requires_grad_(False).eval()

@@ -1,9 +1,14 @@
+import gc
 import math
+import weakref
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import CLIPPED, DOUBLE, SMALL, curves, run
+from helpers import CLIPPED, DOUBLE, SMALL, curves, recipe, run
 
 from gsbench.analysis.curves import cost_to_target
 from gsbench.engine import runner, workers
@@ -128,3 +133,70 @@ def test_a_chunk_that_runs_out_of_memory_is_split(monkeypatch, fits, status):
     results = run(IAN | {"lr": [0.001, 0.002, 0.003]}, problem=SMALL)
     assert [result.status for result in results] == [status] * 9
     assert fits or "smaller batch" in results[0].error
+
+
+def test_a_finished_chunk_frees_its_instance_without_the_garbage_collector(monkeypatch):
+    made, make = [], PhaseRetrieval.instance
+
+    def watched(*arguments):
+        made.append(weakref.ref(instance := make(*arguments)))
+        return instance
+
+    monkeypatch.setattr(PhaseRetrieval, "instance", watched)
+    monkeypatch.setattr("gsbench.engine.chunks._DATA_BYTES", {"cpu": 1})
+    gc.disable()
+    try:
+        run(IAN, {"name": "torch.optim.Adafactor"}, seeds=4, options={"jobs": 1})
+        assert len(made) > 4 and sum(reference() is not None for reference in made) == 1
+    finally:
+        gc.enable()
+
+
+class KeepsLowRates:
+    key = "low rates"
+
+    def keep(self, standing):
+        limit = 0.0025 if standing.costs["step"][-1] >= 10 else 1
+        return [place for place, setting in enumerate(standing.settings) if setting.rate < limit]
+
+
+@pytest.mark.parametrize("network", [False, True])
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        {"name": "ian_storm", "clip": 1},
+        {"name": "muon", "grad_clip": {"clip": 0.1, "norm": "previous"}},
+        {"name": "torch.optim.AdamW"},
+        {"name": "torch.optim.Adafactor"},
+    ],
+    ids=lambda optimizer: optimizer["name"],
+)
+def test_lanes_that_leave_change_nothing_for_the_rest(monkeypatch, optimizer, network):
+    monkeypatch.setattr("gsbench.engine.chunks._MODULE_SECONDS", 1)
+    problem = (
+        {"name": f"{Path(__file__).with_name('replay_cases.py')}:Habits", "habit": "dropout"} if network else SMALL
+    )
+    entry = optimizer | {"lr": [0.001, 0.002, 0.003], "batch_size": 8}
+    session = Session(Options(device="cpu", jobs=1))
+    request = request_for(load_plan(recipe(entry, problem=problem, seeds=2)), session)
+    whole, raced = session.runs([request, replace(request, referee=KeepsLowRates())], "")
+    assert [own.curve["step"][-1] for row in raced for own in row] == [30, 30, 30, 30, 10, 10]
+    for ours, theirs in zip(chain(*raced), chain(*whole), strict=True):
+        assert ours.status == "ok" and ours.id != theirs.id
+        np.testing.assert_allclose(ours.curve["objective"], theirs.curve["objective"][: len(ours.curve["step"])], 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "tuned", "device"),
+    [
+        ("phase", [], False, "cpu"),
+        ("phase", ["problem.dim=2000", "seeds=2000"], False, "cuda"),
+        ("phase", ["seeds=200"], True, "cuda"),
+    ],
+)
+def test_auto_takes_the_gpu_only_for_work_that_pays_for_starting_it(monkeypatch, name, overrides, tuned, device):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("gsbench.engine.devices.cores", lambda: 16)
+    assert Session(Options()).task(load_plan(name, overrides), tuned).device == device
+    assert Session(Options(device="cuda")).task(load_plan(name, overrides), tuned).device == "cuda"

@@ -39,15 +39,14 @@ def _typed(value: Any) -> Any:
     return value
 
 
-def _optimizer_class(key: str, value: Any) -> type[Optimizer] | None:
-    """The class that a setting such as `base_optimizer: torch.optim.SGD` names."""
-    if not (isinstance(value, str) and ("optim" in key or key == "base") and ("." in value or ":" in value)):
-        return None
+def _argument(key: str, value: Any) -> Any:
+    """A setting such as `base_optimizer: torch.optim.SGD` or `state_dtype: torch.float64` gives what it names."""
+    if not (isinstance(value, str) and "." in value and ("optim" in key or "dtype" in key or key == "base")):
+        return value
     try:
-        found: type[Optimizer] = pkgutil.resolve_name(value)
+        return pkgutil.resolve_name(value)
     except (ImportError, AttributeError, ValueError):
-        raise ValueError(f"{key}: there is no class '{value}'. Give its import path, as in torch.optim.SGD") from None
-    return found
+        raise ValueError(f"{key}: '{value}' cannot be imported. Give an import path, as in torch.optim.SGD") from None
 
 
 def _holding(named: Sequence[tuple[str, nn.Parameter]]) -> nn.Module:
@@ -86,7 +85,7 @@ class TorchOptimizer(Rule):
             if key not in known and not cls.takes_any_keyword:
                 raise ValueError(f"{cls.__name__} takes no '{key}'. {suggest(key, known)}")
             matched[key] = value if key in cls.model_fields else _typed(value)
-            _optimizer_class(key, value)
+            _argument(key, value)
             if isinstance(matched[key], str) and key not in shared and type(cls.arguments.get(key)) is float:
                 parse_number(value)
         needed = [key for key, default in cls.arguments.items() if default is _REQUIRED and key not in shared]
@@ -133,24 +132,26 @@ class TorchOptimizer(Rule):
             settings["weight_decay"] = self.weight_decay
         return settings
 
-    def _groups(self, parameters: Sequence[Any], treated: Sequence[Treatment]) -> list[Any]:
-        members: dict[tuple[float, float | None], list[Any]] = {}
-        for parameter, item in zip(parameters, treated, strict=True):
-            members.setdefault((item.lr_scale, item.weight_decay), []).append(parameter)
-        if list(members) == [(1, None)]:
-            return list(parameters)
-        groups = []
-        for (scale, decay), own in members.items():
-            group = {"params": own} | ({"lr": self.rate * scale} if scale != 1 else {})
-            groups.append(group | ({"weight_decay": decay} if decay is not None and self.takes("weight_decay") else {}))
-        return groups
+    def _groups(self, named: Sequence[tuple[str, nn.Parameter]], treated: Sequence[Treatment]) -> list[Any]:
+        """The parameters as a plain list, or in groups where they are not all treated alike."""
+        # Muon's many variants share a convention: each group says whether it holds matrices.
+        constructors = (getattr(cls.__init__, "__code__", None) for cls in self.factory.__mro__)  # type: ignore[misc]
+        asks_for_muon = any(code and "use_muon" in code.co_consts for code in constructors)
+        members: dict[tuple[tuple[str, Any], ...], list[Any]] = {}
+        for (name, parameter), item in zip(named, treated, strict=True):
+            own = {
+                "lr": None if item.lr_scale == 1 else self.rate * item.lr_scale,
+                "weight_decay": item.weight_decay if self.takes("weight_decay") else None,
+                "use_muon": parameter.ndim >= 2 if asks_for_muon else None,
+            }
+            key = tuple(pair for pair in own.items() if pair[1] is not None)
+            members.setdefault(key, []).append((name, parameter) if "named" in self.first_argument else parameter)
+        return members[()] if list(members) == [()] else [{"params": own, **dict(key)} for key, own in members.items()]
 
     def build(self, named: Sequence[tuple[str, nn.Parameter]], treated: Sequence[Treatment]) -> Optimizer:
         """An object of the class, as its author's own loop would make it."""
-        options: dict[str, Any] = {
-            key: _optimizer_class(key, value) or value for key, value in (self.model_extra or {}).items()
-        }
-        first: Any = self._groups(named if "named" in self.first_argument else [p for _, p in named], treated)
+        options = {key: _argument(key, value) for key, value in (self.model_extra or {}).items()}
+        first: Any = self._groups(named, treated)
         own = self._own_settings()
         if self.first_argument in _WRAPS_AN_OBJECT:
             inner = {
@@ -161,7 +162,7 @@ class TorchOptimizer(Rule):
             first = _holding(named)
         optimizer = self.factory(first, **own | options)
         names = {id(parameter): name for name, parameter in named}
-        for group in optimizer.param_groups:
+        for group in getattr(optimizer, "param_groups", ()):
             group.setdefault("param_names", [names.get(id(parameter), "") for parameter in group["params"]])
         return optimizer
 
