@@ -21,7 +21,7 @@ distributed = pytest.importorskip("distributed")
 RULE = """
 import importlib, os, time
 from pathlib import Path
-from gsbench import Move, Rule
+from gsbench import Data, Move, Rule, TensorProblem
 
 HERE = Path(__file__).parent
 
@@ -32,6 +32,13 @@ class Mine(Rule):
             extra = sum(float(file.read_text()) for file in HERE.glob("*.extra"))
             state["factor"] = late.FACTOR * (1 + extra) * float(open("mine/scale.txt").read())
         return Move(oracle.gradient(w, oracle.draw(self.batch_size)), state["factor"])
+
+class Bowl(TensorProblem):
+    def build(self, rng):
+        return Data(train=(rng.standard_normal((8, 2)),), start=rng.standard_normal(2))
+
+    def loss(self, w, x):
+        return (w - x).square().sum(-1) ** 2
 
 class Meeting(Rule):
     '''Ends only if two processes run it at once.'''
@@ -121,6 +128,19 @@ def test_workers_get_every_file_survive_a_death_and_give_the_same_numbers(cluste
     stored = set(Path("results/runs").iterdir())
     gsbench.run(study, device="cpu")
     assert set(Path("results/runs").iterdir()) == stored
+
+
+def test_chunks_that_a_worker_splits_and_the_optimizers_of_groups_find_their_files(cluster, mine):
+    cluster.add_workers(1, threads=1)
+    grouped = {"name": "sgd", "lr": 1e-3, "groups": [{"match": "*", "optimizer": "mine/rule.py:Mine"}]}
+    searching = {"name": "torch.optim.LBFGS", "batch_size": "full", "line_search_fn": "strong_wolfe"}
+    study = recipe(grouped, searching, problem="mine/rule.py:Bowl", budget={"steps": 2})
+    found, local = (
+        gsbench.run(study, scheduler=cluster.address).runs,
+        gsbench.run(study, out="local", device="cpu").runs,
+    )
+    assert {run.status for run in found} == {"ok"} and curves(found) == curves(local)
+    assert [run.optimizer for run in found] == [run.optimizer for run in local]
 
 
 @pytest.mark.skipif(cores() < 2, reason="needs two cores")

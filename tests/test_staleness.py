@@ -41,7 +41,7 @@ class Mine(torch.optim.Optimizer):
         super().__init__(params, {"lr": lr})
 
     @torch.no_grad()
-    def step(self):
+    def step(self, closure=None):
         for group in self.param_groups:
             for p in group["params"]:
                 p -= factor() * group["lr"] * p.grad
@@ -201,6 +201,31 @@ def test_a_moved_folder_reuses_its_runs_and_follows_its_own_files(monkeypatch, t
     assert factors(MINE) == {3}
 
 
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        SGD | {"groups": [{"match": "*", "optimizer": MINE["name"]}]},
+        MINE | {"name": "pytorch_optimizer.Lookahead", "optimizer": "opt.Mine", "k": 100},
+    ],
+    ids=["group", "base class"],
+)
+def test_an_optimizer_that_another_names_counts_too(optimizer, monkeypatch):
+    pytest.importorskip("pytorch_optimizer")
+    plug_in(LATE_IMPORT)
+    monkeypatch.syspath_prepend(Path("mine").resolve())
+    for value in (1, 2):
+        in_source(value)
+        assert factors(optimizer) == {value}
+    write("mine/opt.py", Path("mine/opt.py").read_text().replace("p -= ", "p -= 2 * "))
+    assert factors(optimizer) == {4}
+    sys.modules.pop("opt", None)
+    shutil.copytree("mine", "moved/mine")
+    shutil.copytree("results", "moved/results")
+    monkeypatch.chdir("moved")
+    before = stored_files()
+    assert factors(optimizer) == {4} and stored_files() == before
+
+
 def test_a_plug_in_that_keeps_a_log_and_a_cache_is_still_reused():
     plug_in("cached()")
     write(
@@ -295,6 +320,16 @@ def test_an_upgraded_package_is_run_again_and_one_upgraded_under_a_notebook_is_n
     command = [sys.executable, "-m", "gsbench", "run", write_recipe(MINE, problem=BOWL, seeds=1, **SHORT)]
     subprocess.run([*command, "--device", "cpu"], env=os.environ | {"PYTHONPATH": search_path}, check=True)
     assert {factor_of(result) for result in gsbench.load("results").runs} == {2}
+
+
+def test_an_optional_package_that_is_installed_later_counts(monkeypatch):
+    plug_in("1 + (importlib.util.find_spec(NAME) is not None)")
+    Path("site-packages").mkdir()
+    monkeypatch.syspath_prepend(Path("site-packages").resolve())
+    assert factors(MINE) == {1}
+    write("site-packages/factor.py", "")
+    write("site-packages/factor-1.0.dist-info/METADATA", "Name: factor\nVersion: 1.0\n")
+    assert factors(MINE) == {2}
 
 
 def test_data_of_any_form_is_hashed_by_content():

@@ -8,7 +8,6 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import cast
 
 from distributed import Client, KilledWorker, as_completed
 from distributed.client import ClosedClientError
@@ -17,16 +16,16 @@ from distributed.utils import silence_logging_cmgr
 from gsbench.core.errors import ExecutionError, InputError
 from gsbench.engine.cluster_worker import WHOLE_WORKER, MirrorPlugin, Order, carry_out
 from gsbench.engine.identity import source_digest
-from gsbench.engine.mirror import Mirror, moved
+from gsbench.engine.mirror import Mirror, brought_home, moved
 from gsbench.engine.runner import Job, Result
-from gsbench.results.record import decode_runs, parse_document
+from gsbench.results.inputs import PluginInputs
 
 _PATIENCE_SECONDS = 10
 
 
 def _finished(
     client: Client, jobs: Sequence[Job], device: str, mirror: Mirror
-) -> Generator[tuple[Job, Result], None, None]:
+) -> Generator[tuple[Job, tuple[Result, list[PluginInputs]]], None, None]:
     contents = {moved(path, Path()): content for path, content in mirror.contents().items()}
     plugin = MirrorPlugin(f"gsbench-{uuid.uuid4().hex}", contents)
     client.register_plugin(plugin)
@@ -47,7 +46,7 @@ def _finished(
 
 
 def run_on_cluster(jobs: Sequence[Job], device: str, address: str) -> Iterator[tuple[Job, Result]]:
-    """Yields each job with the text of its result file, as it finishes.
+    """Yields each job with its result, as it finishes.
 
     Which files a plug-in opens may show only when it runs. A job that missed one is run again once it has been sent.
     """
@@ -63,13 +62,13 @@ def run_on_cluster(jobs: Sequence[Job], device: str, address: str) -> Iterator[t
             while jobs:
                 mirror, again = Mirror.for_jobs(jobs), []
                 with closing(_finished(client, jobs, device, mirror)) as finished:
-                    for job, content in finished:
-                        watched = job.plugins.members and isinstance(content, bytes)
-                        runs = decode_runs(parse_document(cast(bytes, content), address), ()) if watched else []
-                        if runs and mirror.lacked(job, runs[0].plugins):
+                    for job, (result, used) in finished:
+                        if mirror.lacked(job, used):
                             again.append(job)
+                        elif isinstance(result, bytes):
+                            yield job, result
                         else:
-                            yield job, content
+                            yield job, [brought_home(part, job.chunk) for part in result]
                 jobs = again
         except KilledWorker:
             raise ExecutionError(

@@ -24,6 +24,9 @@ from gsbench.engine.shares import Claims, Offer, Share, share_of
 
 if TYPE_CHECKING:
     from gsbench.engine.runner import Result
+    from gsbench.results.inputs import PluginInputs
+
+    Answer = tuple[Result, list[PluginInputs]]
 
 # A Dask resource of which every worker has one, so that jobs which need a whole worker wait with the scheduler.
 WHOLE_WORKER = "gsbench-worker"
@@ -113,7 +116,7 @@ def _begin_command(mirror: str) -> None:
     forget_problems()
 
 
-def _run(order: Order, root: Path, device: str, threads: int) -> "Result":
+def _run(order: Order, root: Path, device: str, threads: int) -> "Answer":
     from gsbench.engine.identity import source_digest
     from gsbench.engine.mirror import moved, relocated
     from gsbench.engine.runner import run_job
@@ -123,12 +126,12 @@ def _run(order: Order, root: Path, device: str, threads: int) -> "Result":
     _begin_command(order.mirror)
     job = relocated(pickle.loads(order.job), root)
     job = replace(job, chunk=replace(job.chunk, task=replace(job.chunk.task, threads=threads)))
-    with chdir(moved(order.folder, root)):
-        return run_job(job, device)
+    with chdir(moved(order.folder, root)), job.plugins.running():
+        return run_job(job, device), job.plugins.inputs()
 
 
-def carry_out(order: Order) -> "Result":
-    """Runs a job within this worker's share of its machine, and gives the text of the result file."""
+def carry_out(order: Order) -> "Answer":
+    """Runs a job within this worker's share of its machine, and gives its result with what its plug-ins used."""
     worker = get_worker()
     host = get_address_host(worker.address)
     neighbours = {address for address in get_client().nthreads() if get_address_host(address) == host}
@@ -142,7 +145,5 @@ def carry_out(order: Order) -> "Result":
     else:
         rooms, size = {f"cuda:{index}": 1 for index in share.gpus} if order.device == "cuda" else {order.device: 1}, 1
     with _claims.taking(rooms, size) as device:
-        content: Result = _in_process(
-            _run, order, Path(worker.local_directory, order.mirror).resolve(), device, threads
-        )
-    return content
+        answer: Answer = _in_process(_run, order, Path(worker.local_directory, order.mirror).resolve(), device, threads)
+    return answer

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gsbench.core.digest import files_under
 from gsbench.core.errors import InputError
+from gsbench.engine.chunks import Chunk
 from gsbench.engine.runner import Job
 from gsbench.loading.registry import Component
 from gsbench.loading.state import is_unchanged, place_of
@@ -80,7 +81,9 @@ def relocated(job: Job, root: Path) -> Job:
         return replace(original, reference=f"{moved(original.file, root)}:{original.reference.rpartition(':')[2]}")
 
     def setting(original: OptimizerSpec) -> OptimizerSpec:
-        return replace(original, component=component(original.component))
+        params = original.params_naming({other.reference: component(other).reference for other in original.others})
+        others = tuple(map(component, original.others))
+        return replace(original, component=component(original.component), params=params, others=others)
 
     task, problem = job.chunk.task, job.chunk.task.problem
     params = problem.params | {key: moved(problem.params[key], root) for key in problem.data}
@@ -88,3 +91,9 @@ def relocated(job: Job, root: Path) -> Job:
     task = replace(task, problem=problem, warm_start=task.warm_start and setting(task.warm_start))
     chunk = replace(job.chunk, task=task, settings=list(map(setting, job.chunk.settings)))
     return replace(job, chunk=chunk, checkpoints=None)
+
+
+def brought_home(part: Chunk, whole: Chunk) -> Chunk:
+    """A part that a worker has cut from the relocated `whole`, with the paths of this machine."""
+    settings = {id_: setting for setting, row in zip(whole.settings, whole.ids, strict=True) for id_ in row}
+    return replace(part, task=whole.task, settings=[settings[row[0]] for row in part.ids])

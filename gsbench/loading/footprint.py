@@ -4,6 +4,7 @@ It only grows: a plug-in may keep what it read for one run in a global, and use 
 """
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -48,7 +49,7 @@ class Footprint:
     modules: dict[str, ModuleType] = field(default_factory=dict)
     """The user's modules that were imported for this plug-in alone."""
     imports: set[str] = field(default_factory=set)
-    """The other top-level packages that it was seen to import."""
+    """The other top-level packages that it was seen to look for."""
     _seen: dict[tuple[Kind, str, Base], str | None] = field(default_factory=dict)
     _written: set[tuple[str, Base]] = field(default_factory=set)
     _versions: dict[frozenset[str], dict[str, str]] = field(default_factory=dict)
@@ -125,7 +126,9 @@ class Footprint:
 
     def _imported_packages(self) -> set[str]:
         named = {name for source in self.sources for level, name in mentions_in(source).imports if not level}
-        tops = {name.partition(".")[0] for name in (*named, *self.imports, self.package or "gsbench")}
+        tops = {
+            name.partition(".")[0] for name in (*named, *(self.imports & sys.modules.keys()), self.package or "gsbench")
+        }
         return {name for name in tops if not packages.is_counted_elsewhere(name)}
 
     def _packages(self) -> tuple[dict[str, str], bool]:

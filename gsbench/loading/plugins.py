@@ -94,10 +94,11 @@ def load_plugin(where: str, anew: bool) -> Plugin:
     Args:
         where: An import path, or the absolute path of a .py file.
         anew: Whether a command is beginning, so that a change to anything the plug-in has read calls for a new
-            import. Otherwise only a change to its source does.
+            import. Otherwise only an edit to the user's own source does.
     """
     plugin = _loaded.get(where)
-    is_edited = plugin and plugin.files and plugin.code != _code(plugin.files)
+    # An installed package may have thousands of files, so it is looked at only as a command begins.
+    is_edited = plugin and plugin.files and (anew or plugin.footprint.modules) and plugin.code != _code(plugin.files)
     if plugin is None or is_edited or (anew and not plugin.footprint.is_current()):
         if where.endswith(".py") and not Path(where).is_file():
             raise InputError(f"no file at {where}. Paths are relative to the recipe.")

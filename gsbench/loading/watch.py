@@ -134,10 +134,12 @@ class _Finder(MetaPathFinder):
             spec.loader = loader = _SourceLoader(name, str(spec.origin))
             loader.owners = owners
         for owner in owners:
-            if spec is None:  # A helper that is optional today may be there tomorrow.
+            if spec is None and owner.modules:  # A helper or package that is optional today may be there tomorrow.
                 stem = Path(next(iter(path or ()), owner.root), name.rpartition(".")[2])
                 for file in (f"{stem}.py", f"{stem}/__init__.py") if is_own(str(stem)) else ():
                     owner.opened("file", file)
+                if "." not in name:
+                    owner.saw("package", name)
             owner.imports.add(name.partition(".")[0])
         return spec
 

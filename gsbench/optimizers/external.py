@@ -148,6 +148,10 @@ class TorchOptimizer(Rule):
             members.setdefault(key, []).append((name, parameter) if "named" in self.first_argument else parameter)
         return members[()] if list(members) == [()] else [{"params": own, **dict(key)} for key, own in members.items()]
 
+    def base_classes(self) -> list[str]:
+        """The import paths of the other optimizers that its settings name."""
+        return [value for key, value in (self.model_extra or {}).items() if _optimizer_class(key, value)]
+
     def build(self, named: Sequence[tuple[str, nn.Parameter]], treated: Sequence[Treatment]) -> Optimizer:
         """An object of the class, as its author's own loop would make it."""
         options = {key: _argument(key, value) for key, value in (self.model_extra or {}).items()}

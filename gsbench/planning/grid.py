@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from gsbench.core.clipping import GradClip
@@ -142,7 +143,9 @@ class Entry:
     def setting(self, values: dict[str, Any], batch_norm: bool = False) -> OptimizerSpec:
         rule = self.build(values)
         rule = rule.for_batch_norm() if batch_norm else rule
-        return OptimizerSpec(self.label, self.component, rule.resolved(), rule.rate, self._groups[1])
+        paths = rule.base_classes() if isinstance(rule, TorchOptimizer) else []
+        bases = (resolve("optimizers", path, Path())[0] for path in paths)
+        return OptimizerSpec(self.label, self.component, rule.resolved(), rule.rate, (*self._groups[1], *bases))
 
 
 def with_dotted_clip(block: Block) -> Block:

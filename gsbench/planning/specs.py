@@ -1,5 +1,6 @@
 """Validated run specifications: plain data, which can be hashed and sent to a worker."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,21 +21,35 @@ class OptimizerSpec:
     component: Component
     params: dict[str, Any]
     rate: float
-    of_groups: tuple[Component, ...] = ()
-    """The other optimizers that its groups name."""
+    others: tuple[Component, ...] = ()
+    """The other optimizers that it names: those of its groups, and a wrapper's base class."""
 
     @property
     def record(self) -> dict[str, Any]:
-        code = {"code": self.component.code} if self.component.code else {}
-        return {"name": self.component.name, **self.params, "lr": self.rate, **code}
+        """The setting as results hold it. Plug-ins count by their code, and not by their folders."""
+        params = self.params_naming({other.reference: other.name for other in self.others})
+        record = {"name": self.component.name, **params, "lr": self.rate}
+        if codes := [component.code for component in self.components if component.code]:
+            record["code"] = codes[0] if len(codes) == 1 else digest(codes)
+        return record
+
+    def params_naming(self, names: Mapping[str, str]) -> dict[str, Any]:
+        """`params` in which each group's optimizer has the name that `names` gives for its reference."""
+        if not self.others or "groups" not in self.params:
+            return self.params
+        groups = [
+            group | {"optimizer": own | {"name": names[own["name"]]}} if (own := group.get("optimizer")) else group
+            for group in self.params["groups"]
+        ]
+        return self.params | {"groups": groups}
 
     @cached_property
     def key(self) -> str:
-        return digest([self.record, *(other.code for other in self.of_groups)] if self.of_groups else self.record)
+        return digest(self.record)
 
     @property
     def components(self) -> list[Component]:
-        return [self.component, *self.of_groups]
+        return [self.component, *self.others]
 
     def as_entry(self) -> dict[str, Any]:
         """The setting as a recipe gives it."""
