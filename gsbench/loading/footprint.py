@@ -51,6 +51,7 @@ class Footprint:
     imports: set[str] = field(default_factory=set)
     """The other top-level packages that it was seen to look for."""
     _seen: dict[tuple[Kind, str, Base], str | None] = field(default_factory=dict)
+    _only_named: dict[tuple[str, Base], str | None] = field(default_factory=dict)
     _written: set[tuple[str, Base]] = field(default_factory=set)
     _versions: dict[frozenset[str], dict[str, str]] = field(default_factory=dict)
 
@@ -114,10 +115,14 @@ class Footprint:
         """Its inputs so far, without looking for packages."""
         written = {place_of(name, base, self.root) for name, base in self._written}
         for name, base in self._mentioned_files():
-            if place_of(name, base, self.root) not in written:
-                self.saw("file", name, base)
-            elif ("file", name, base) not in self._seen:
+            if ("file", name, base) in self._seen:
+                continue
+            if place_of(name, base, self.root) in written:
+                self._only_named.pop((name, base), None)
                 yield Input("output", name, None, base)
+            else:
+                state = self._only_named.setdefault((name, base), state_of("file", name, base, self.root))
+                yield Input("file", name, state, base)
         for (kind, name, base), state in self._seen.items():
             if kind != "file" or (place := place_of(name, base, self.root)) not in written:
                 yield Input(kind, name, state, base)
@@ -155,6 +160,7 @@ class Footprint:
     def is_current(self) -> bool:
         """Whether importing the plug-in again would meet the same inputs."""
         seen = [Input(kind, name, state, base) for (kind, name, base), state in self._seen.items()]
+        seen += [Input("file", name, state, base) for (name, base), state in self._only_named.items()]
         has_run = self._versions  # Until then, the files that it names have not been looked at.
         written = [Input("output", name, None, base) for name, base in self._written]
         return all(is_unchanged(item, self.root) for item in seen) and (

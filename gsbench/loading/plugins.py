@@ -4,6 +4,7 @@ import importlib
 import sys
 import traceback
 from collections.abc import Iterable
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -52,18 +53,12 @@ def _code(files: Iterable[Path]) -> str:
     return digest(sorted(filter(None, map(file_state, files))))
 
 
-def put_first_on_path(folder: Path) -> None:
-    """A file finds the helpers beside it, as a script does."""
-    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-
-
 def _import_file(file: Path) -> Plugin:
     module = ModuleType(f"gsbench_plugin_{digest_bytes(bytes(file))}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module  # Its name is its own, so it can stay there for pydantic and pickle.
     footprint = Footprint(file.parent, sources={file}, modules={module.__name__: module})
     footprint.opened("file", str(file))
-    put_first_on_path(file.parent)
     with watching([footprint], importing=True):
         exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), module.__dict__)
     files = with_imports(footprint.sources, file.parent)
@@ -88,6 +83,14 @@ def _import_module(name: str) -> Plugin:
     return Plugin(name, module, _code(files), files, footprint)
 
 
+def _leads_elsewhere(plugin: Plugin) -> bool:
+    """Whether an import path now means another of the user's files, as after a change of folder in a notebook."""
+    package = plugin.footprint.package
+    if package is None or package not in plugin.footprint.modules or (spec := PathFinder.find_spec(package)) is None:
+        return False
+    return spec.origin != getattr(plugin.footprint.modules[package], "__file__", None)
+
+
 def load_plugin(where: str, anew: bool) -> Plugin:
     """Imports a module or a .py file, unless the last import is still current.
 
@@ -99,7 +102,7 @@ def load_plugin(where: str, anew: bool) -> Plugin:
     plugin = _loaded.get(where)
     # An installed package may have thousands of files, so it is looked at only as a command begins.
     is_edited = plugin and plugin.files and (anew or plugin.footprint.modules) and plugin.code != _code(plugin.files)
-    if plugin is None or is_edited or (anew and not plugin.footprint.is_current()):
+    if plugin is None or is_edited or (anew and (_leads_elsewhere(plugin) or not plugin.footprint.is_current())):
         if where.endswith(".py") and not Path(where).is_file():
             raise InputError(f"no file at {where}. Paths are relative to the recipe.")
         importlib.invalidate_caches()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from gsbench.core.digest import files_under
 from gsbench.loading.places import is_own
-from gsbench.loading.plugins import put_first_on_path
 from gsbench.loading.registry import Component
 from gsbench.loading.state import is_unchanged, place_of
 from gsbench.loading.watch import watching
@@ -35,9 +34,6 @@ class Plugins:
             yield
             return
         footprints = list(dict.fromkeys(component.plugin().footprint for _, component in self.members))
-        for _, component in self.members:
-            if component.file:
-                put_first_on_path(component.file.parent)
         with watching(footprints, self.data):
             yield
 

@@ -43,6 +43,7 @@ class _Watch:
 
 
 _watches: list[_Watch] = []
+_added_folders: set[str] = set()
 
 
 def _owners() -> Sequence[Footprint]:
@@ -172,6 +173,24 @@ def _with_own_modules(footprints: Sequence[Footprint]) -> Iterator[None]:
 
 
 @contextmanager
+def _with_own_folders(footprints: Sequence[Footprint]) -> Iterator[None]:
+    """A file finds the helpers beside it, as a script does, and not those beside another plug-in.
+
+    Afterwards its folder stays last on the path, for the imports of a validator that runs outside any watch.
+    """
+    folders = [str(footprint.root) for footprint in reversed(footprints) if footprint.package is None]
+    _added_folders.update(set(folders) - set(sys.path))
+    hidden = [entry for entry in sys.path if entry in _added_folders]
+    sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in _added_folders)]
+    try:
+        yield
+    finally:
+        for folder in (folder for folder in folders if folder in sys.path):
+            sys.path.remove(folder)
+        sys.path += [entry for entry in dict.fromkeys([*hidden, *folders]) if entry not in sys.path]
+
+
+@contextmanager
 def watching(
     footprints: Sequence[Footprint], hashed_elsewhere: Collection[Path] = (), importing: bool = False
 ) -> Iterator[None]:
@@ -184,6 +203,7 @@ def watching(
     """
     _listen()
     with ExitStack() as stack:
+        stack.enter_context(_with_own_folders(footprints))
         stack.enter_context(_with_own_modules(footprints))
         stack.enter_context(_replaced(sys, "dont_write_bytecode", True))
         stack.enter_context(_replaced(os.environ, "__class__", _Environment))
