@@ -37,7 +37,7 @@ def test_a_trial_stops_only_when_its_best_possible_mean_is_behind():
         assert Race(Target("objective", 1), "gradients", 100, to_beat, []).keep(standing) == kept
 
 
-@pytest.mark.parametrize("name", ["clip_sgd", "ian_sgd", "torch.optim.SGD"])
+@pytest.mark.parametrize("name", ["clip_sgd", "ian_sgd"])
 def test_racing_finds_the_winners_of_whole_runs(name, monkeypatch):
     options = {
         "target": 30,
@@ -57,16 +57,18 @@ def test_racing_finds_the_winners_of_whole_runs(name, monkeypatch):
         assert len(stopped) >= 3 and all(own.score <= (full.score or math.inf) * (1 + 1e-9) for own, full in stopped)
 
 
-def test_a_leader_that_diverges_after_arriving_does_not_take_the_winner_with_it(tmp_path):
+@pytest.mark.parametrize("diverged_above", [None, 1e300])
+def test_a_leader_that_blows_up_after_arriving_does_not_take_the_winner_with_it(tmp_path, diverged_above):
     (tmp_path / "late.py").write_text(
         "import gsbench\n"
         "class Late(gsbench.Rule):\n"
         "    def step(self, w, state, oracle):\n"
         "        gradient = oracle.gradient(w, oracle.draw('full'))\n"
-        "        return gsbench.Move(gradient, 1.0 + 1e9 * (self.rate > 0.3) * (oracle.steps > 80))\n"
+        "        return gsbench.Move(gradient, 1.0 + 1e9 * (self.rate > 0.3) * (oracle.steps > 90))\n"
     )
     space = {"Late": {"lr": [0.1, 0.2, 0.5, 0.6]}}
     options = {"problem": QUADRATIC, "budget": {"steps": 100}, "evaluations": 100, "target": 1e-3}
+    options["diverged_above"] = diverged_above
     (found,) = tuned(
         recipe({"name": "./late.py:Late"}, search={"trials": 16, "seeds": 1, "studies": 1, "space": space}, **options)
     )

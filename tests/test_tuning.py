@@ -90,7 +90,7 @@ def test_the_order_changes_under_equal_tuning(cli):
         5,
     )
     assert given["interval"][0] < given["ratio"] < 0.5 and tuned["ratio"] > 1 and Path(found["recipe"]).exists()
-    assert cli("report").stdout.count(tuned["sentence"]) == 1
+    assert cli("report", "--format", "terminal").stdout.count(tuned["sentence"]) == 1
 
 
 def test_compare_budgets_in_gradients_derives_a_target_and_ranks_problems(cli):
@@ -230,7 +230,10 @@ def test_a_grid_too_coarse_to_tell_is_refined_for_each_method_alone(cli):
     fast, slow = (size * np.ceil(np.log(1e-3 / start) / np.log((1 - lr) ** 2)) for lr, size in list(rates.values())[:2])
     (alone,) = found["comparisons"]
     assert alone["winner"] == "fast" and alone["ratio"] == pytest.approx(fast / slow)
-    assert len(list(Path("results/experiments").iterdir())) == 1 and alone["sentence"] in cli("report").stdout
+    assert (
+        len(list(Path("results/experiments").iterdir())) == 1
+        and alone["sentence"] in cli("report", "--format", "terminal").stdout
+    )
     among = strict_json(cli("compare", *rates, *arguments).stdout)["comparisons"][0]
     assert (among["ratio"], among["interval"]) == (alone["ratio"], alone["interval"])
 

@@ -60,6 +60,9 @@ class Criterion:
         curve, level = badness(run.curve[self.metric], self.metric), badness(target.value, self.metric)
         return float(arrivals(run.curve[cost_column(self.unit)], curve, level))
 
+    def _ends_above_its_start(self, run: Run) -> bool:
+        return final_badness(run, self.metric) > start_badness(run, self.metric)
+
     def score(self, runs: Sequence[Run], budget: float, stopped_at: float = math.inf) -> Score:
         """A trial's score.
 
@@ -73,8 +76,13 @@ class Criterion:
         if self.target is None:
             value = median([mean_objective(run, self.unit) for run in runs]) if self.name == AREA else final
             return Score(math.inf if diverged else value, final, diverged, diverged)
-        costs = np.minimum([self._arrival(run, self.target) for run in runs], np.where(lost, math.inf, stopped_at))
-        return Score(float(mean_cost(costs, lost, budget)), final, int(np.isinf(costs).sum()), diverged)
+        costs = np.array([self._arrival(run, self.target) for run in runs])
+        if stopped_at == math.inf:  # Nobody wants a setting that touches the target and then blows up.
+            lost |= [
+                0 < cost < math.inf and self._ends_above_its_start(run) for cost, run in zip(costs, runs, strict=True)
+            ]
+        costs = np.where(lost, math.inf, np.minimum(costs, stopped_at))
+        return Score(float(mean_cost(costs, lost, budget)), final, int(np.isinf(costs).sum()), int(lost.sum()))
 
     def shown(self, value: float) -> float | None:
         """A final value or an area in the metric's own sign; None if it is not finite."""
