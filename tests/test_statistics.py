@@ -140,6 +140,22 @@ def test_diverging_often_does_not_beat_always_finishing_in_verdict_or_table(seed
     assert [row[0] for row in table.rows] == ["b", "a"] and (0, 1) in table.bold and (1, 1) not in table.bold
 
 
+@pytest.mark.parametrize("seeds", [3, 6, 20, 60])
+def test_the_order_of_the_table_does_not_depend_on_the_number_of_seeds(seeds):
+    steady = np.linspace(100, 101, seeds)
+    erratic = np.where(np.arange(seeds) % 3 == 0, DIVERGED, steady / 2)
+    found = verdict(arriving("erratic", erratic), arriving("slow", 2 * steady), arriving("steady", steady))
+    assert [row.group.name for row in found.ranked] == ["steady", "slow", "erratic"]
+
+
+def test_no_method_stands_above_one_that_beat_it():
+    a = np.concatenate([np.linspace(10, 20, 9), [100, 101], np.linspace(500, 600, 9)])
+    b = np.concatenate([a[:9] / 2, [102, 103], a[11:] / 2])
+    found = verdict(arriving("a", a), arriving("b", b))
+    assert found.rows[0].cost.median < found.rows[1].cost.median
+    assert found.comparisons[0].winner == found.ranked[0].group.name == "b"
+
+
 def test_the_three_sentences():
     assert sentence(compared(1.3 * STEADY, STEADY), "gradients").startswith("b needs 1.3× fewer gradients than a, 95%")
     assert sentence(compared(STEADY, STEADY[::-1]), "gradients").startswith("No detectable difference")

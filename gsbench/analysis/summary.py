@@ -7,6 +7,9 @@ from gsbench.analysis.curves import cost_to_target, value_of
 from gsbench.analysis.groups import Group, Section
 from gsbench.analysis.intervals import Estimate, median_estimate
 
+# The share of its runs that a method may lose and still rank by its medians.
+_RELIABLE = 0.25
+
 
 @dataclass(frozen=True)
 class Row:
@@ -37,8 +40,11 @@ def summarize(group: Group, section: Section) -> Row:
     }
     statuses = [run.status for run in group.runs]
     runs, diverged, failed = len(statuses), statuses.count("diverged"), statuses.count("failed")
+    lost = (diverged + failed) / runs
     by_cost = (cost.median, -reached / runs) if cost and section.criterion == "cost" else ()
-    standing = *by_cost, values[section.measures[0]].median, (diverged + failed) / runs
+    medians = *by_cost, values[section.measures[0]].median
+    # A median hides what befalls fewer than half of the seeds, and so would flatter a method that often diverges.
+    standing = math.isinf(medians[0]), lost > _RELIABLE, *medians, lost
     return Row(group, runs, reached, diverged, failed, cost, values, standing)
 
 

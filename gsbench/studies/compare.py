@@ -137,7 +137,7 @@ def compare(
             manifest.findings.tuning += found.findings
             requests += found.requests
             recommended.append((contest, found.recommended))
-    cheap = all(is_cheap(contest.plan, contest.task) for contest in contests)
+    cheap = [contest.task for contest in contests if is_cheap(contest.plan, contest.task)]
     results = refined_experiment(session, manifest, requests, cheap)
     return results, [
         write_recipe(

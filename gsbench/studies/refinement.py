@@ -13,6 +13,7 @@ from gsbench.analysis.curves import cost_bounds, median
 from gsbench.analysis.groups import Group, Section, sections_of
 from gsbench.analysis.paired import derived_target
 from gsbench.engine.session import Request, Session
+from gsbench.planning.specs import Task
 from gsbench.results.collection import Results
 from gsbench.results.manifest import Manifest
 from gsbench.results.target import Target
@@ -23,21 +24,20 @@ _PRECISION_IF_DEAR = 0.3
 _MOST_EVALUATIONS = 20_000
 
 
-def _finer_by(group: Group, section: Section, precision: float) -> int:
+def _vagueness(group: Group, section: Section) -> float:
+    """The typical share of an arrival's cost that lies between two evaluations."""
     bounds = [cost_bounds(run, section.given_target, section.unit) for run in group.runs]
-    vague = [1 - least / most for least, most in bounds if 0 < most < math.inf]
-    if not vague or median(vague) <= precision:
-        return 1
-    return math.ceil(2 * median(vague) / precision)
+    return median([1 - least / most for least, most in bounds if 0 < most < math.inf] or [0.0])
 
 
-def _refined(request: Request, factors: Mapping[str, int]) -> Iterator[Request]:
+def _refined(request: Request, vagueness: Mapping[str, float], precision: float) -> Iterator[Request]:
     task = request.task
-    rows = zip(request.settings, request.ids, strict=True)
-    for factor, alike in groupby(rows, key=lambda row: factors.get(row[1][0], 1)):
+    shares = (vagueness.get(ids[0], 0.0) for ids in request.ids)
+    factors = [math.ceil(2 * share / precision) if share > precision else 1 for share in shares]
+    for factor, alike in groupby(zip(factors, request.settings, strict=True), key=lambda pair: pair[0]):
         finer = min(factor, max(1, _MOST_EVALUATIONS // task.evaluations))
         refined = replace(task, evaluations=task.evaluations * finer, refinement=task.refinement * finer)
-        yield replace(request, task=refined, settings=[setting for setting, _ in alike])
+        yield replace(request, task=refined, settings=[setting for _, setting in alike])
 
 
 def _with_derived_targets(requests: Sequence[Request], sections: Sequence[Section]) -> list[Request]:
@@ -54,16 +54,29 @@ def _outline(requests: Sequence[Request]) -> list[tuple[int, Target | None]]:
     return [(request.task.refinement, request.target) for request in requests for _ in request.settings]
 
 
-def refined_experiment(session: Session, manifest: Manifest, requests: Sequence[Request], cheap: bool) -> Results:
-    """As `Session.experiment`. The manifest that is stored in the end is the one in the results."""
-    precision = _PRECISION_IF_CHEAP if cheap else _PRECISION_IF_DEAR
+def refined_experiment(
+    session: Session, manifest: Manifest, requests: Sequence[Request], cheap: Sequence[Task]
+) -> Results:
+    """As `Session.experiment`. The manifest that is stored in the end is the one in the results.
+
+    Args:
+        session: Where runs are made and stored.
+        manifest: Without members. It is copied, not changed.
+        requests: The runs.
+        cheap: The tasks whose runs cost little.
+    """
+    precisions = {task.problem.key: _PRECISION_IF_CHEAP for task in cheap}
     while True:
         results = session.experiment(deepcopy(manifest), requests)
-        sections, factors = sections_of(results.runs), dict[str, int]()
+        sections, vagueness = sections_of(results.runs), dict[str, float]()
         for section in sections:
             for group in section.groups:
-                factors |= dict.fromkeys((run.id for run in group.runs), _finer_by(group, section, precision))
-        revised = [part for request in _with_derived_targets(requests, sections) for part in _refined(request, factors)]
+                vagueness |= dict.fromkeys((run.id for run in group.runs), _vagueness(group, section))
+        revised = [
+            part
+            for request in _with_derived_targets(requests, sections)
+            for part in _refined(request, vagueness, precisions.get(request.task.problem.key, _PRECISION_IF_DEAR))
+        ]
         if _outline(revised) == _outline(requests):
             return results
         session.store.remove(results.experiments[0])

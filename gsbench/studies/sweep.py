@@ -18,6 +18,6 @@ def sweep(plan: Plan, session: Session) -> tuple[Results, Path]:
     task = session.task(plan, tuned=True)
     found = Search(plan, plan.entries, task).run(session)
     manifest = Manifest(f"{plan.name}-sweep", "sweep", dict(plan.document), findings=Findings(found.findings))
-    results = refined_experiment(session, manifest, found.requests, is_cheap(plan, task))
+    results = refined_experiment(session, manifest, found.requests, [task] if is_cheap(plan, task) else [])
     description = f"The winners of a sweep of {plan.name}."
     return results, write_recipe(session.store, results.experiments[0], plan, task, found.recommended, description)
