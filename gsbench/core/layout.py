@@ -69,9 +69,14 @@ class Layout:
         pieces = rows.split_with_sizes(self.sizes, -1) if len(self.slots) > 1 else [rows]
         return [slot.view(piece) for slot, piece in zip(self.slots, pieces, strict=True)]
 
-    def flatten(self, tensors: Sequence[Tensor], out: Tensor | None = None) -> Tensor:
-        """The reverse of `views`, as a new tensor or in `out`."""
-        return torch.cat([slot.flat(tensor) for slot, tensor in zip(self.slots, tensors, strict=True)], -1, out=out)
+    def flatten(self, tensors: Sequence[Tensor]) -> Tensor:
+        """The reverse of `views`, as a new tensor."""
+        return torch.cat([slot.flat(tensor) for slot, tensor in zip(self.slots, tensors, strict=True)], -1)
+
+    def fill(self, row: Tensor, tensors: Sequence[Tensor]) -> None:
+        """Writes one model's tensors into `row`. On a CPU this is several times as fast as `torch.cat`."""
+        pieces = [slot.flat(tensor) for slot, tensor in zip(self.slots, tensors, strict=True)]
+        torch._foreach_copy_(row.split_with_sizes(self.sizes), pieces)
 
     def contiguous(self) -> "Layout":
         return Layout(tuple(replace(slot, order=tuple(sorted(slot.order))) for slot in self.slots))

@@ -98,7 +98,7 @@ class ModuleLane:
         if irregular:
             pairs = zip(found, self._parameters, strict=True)
             found = [torch.zeros_like(parameter) if part is None else part.to_dense() for part, parameter in pairs]
-        self._layout.flatten(found, out)
+        self._layout.fill(out, found)
         return Gradient(loss.detach(), count, irregular)
 
     def loss(self, row: Tensor, samples: Samples, advance: bool) -> tuple[Tensor, Tensor | int]:

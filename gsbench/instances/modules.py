@@ -97,7 +97,7 @@ class ModuleInstance(Instance):
         for place, own in enumerate(self._lanes):
             for row in w[place]:
                 module = self.module(place)
-                self.layout.flatten([parameter for _, parameter in trained(module)], row)
+                self.layout.fill(row, [parameter for _, parameter in trained(module)])
                 lane = ModuleLane(module, self.layout, self.scorer)
                 lane.bind(row)
                 own.append(ReplayedLane(lane, self.scorer, queues.open_queue(self.placement)))
