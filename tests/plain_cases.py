@@ -11,6 +11,8 @@ from torch import nn
 import gsbench
 
 ROWS = 24
+_LOADED = nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 2)).double()
+_LOADED[1].weight.data.fill_(0.1), _LOADED[1].bias.data.zero_()
 
 
 class Plain(gsbench.NetworkProblem):
@@ -140,6 +142,22 @@ class SummedLoss(Padded):
 
     def author_loss(self, model, tokens, labels):
         return self.loss(model(tokens), labels)
+
+
+class LoadedOnce(Plain):
+    def model(self, data):
+        return _LOADED
+
+
+class Peeking(gsbench.TensorProblem):
+    peeks: bool
+
+    def build(self, rng):
+        return gsbench.Data((rng.standard_normal((9, 2)), rng.standard_normal(9)), start=np.zeros(2))
+
+    def loss(self, w, x, y):
+        size = w.detach().norm()
+        return (x @ w - y).square() / (1 + (size.item() if self.peeks else size))
 
 
 class Regression(Plain):
@@ -305,6 +323,16 @@ class Curvature(_Simple):
         total = sum(p.grad.sum() for p in parameters)
         for (p, lr), row in zip(self.pairs(), torch.autograd.grad(total, parameters), strict=True):
             p.data -= lr * p.grad.detach() / (1 + row.abs())
+
+
+class CallsBackward(_Simple):
+    """Its author's closure gives only the loss."""
+
+    def step(self, closure):
+        self.zero_grad()
+        closure().backward()
+        for p, lr in self.pairs():
+            p.data -= lr * p.grad
 
 
 class Noisy(_Simple):

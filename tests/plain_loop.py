@@ -1,5 +1,6 @@
 """The loop that an optimizer's author would write, on the weights and batches that gsbench draws for a seed."""
 
+import copy
 import math
 
 import torch
@@ -20,7 +21,7 @@ def plain_run(problem, seed, make, schedule=None, style="backward", before_step=
     """The final loss on all samples. `make` gives the optimizers for a model, and `style` says how they are driven."""
     arrays = problem.arrays(generator(seed, "instance"))
     with seeded(int(generator(seed, "weights").integers(2**62)), "cpu"):
-        model = problem.model(None).double()
+        model = copy.deepcopy(problem.model(None)).double()
         if any(map(torch.nn.parameter.is_lazy, model.parameters())):
             problem.author_loss(model, *arrays)
     optimizers, rows = make(model), draws(seed, "main", len(arrays[0]))

@@ -98,6 +98,21 @@ def test_a_class_on_a_model_equals_its_plain_loop(model, name, schedule):
     require_class_same(model, name, schedule)
 
 
+def test_a_model_that_is_loaded_once_starts_every_run_anew():
+    require_class_same("LoadedOnce", "torch.optim.SGD")
+
+
+def test_a_loss_that_vmap_cannot_take_gives_the_same_numbers():
+    problems = ({"name": reference("Peeking"), "peeks": peeks} for peeks in (True, False))
+    for ours, mapped in zip(*(run(problem=problem) for problem in problems), strict=True):
+        np.testing.assert_allclose(ours.curve["objective"], mapped.curve["objective"], rtol=1e-12)
+
+
+def test_a_class_may_call_backward_itself():
+    runs = require_same("Plain", {"name": reference("CallsBackward")}, lambda net, rate: [SGD(net.parameters(), rate)])
+    assert {own.curve["gradients"][-1] for own in runs} == {STEPS * BATCH}
+
+
 def test_a_hugging_face_model_brings_its_own_loss():
     require_class_same("HuggingFace", "torch.optim.SGD", rtol=1e-6)  # Its loss is computed in float32.
 

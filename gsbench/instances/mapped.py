@@ -15,6 +15,9 @@ Score = Callable[[list[Tensor], Arrays], Tensor]
 
 
 class MappedInstance(StackedInstance):
+    uses_vmap = True
+    """Otherwise the lanes take turns, which any code allows."""
+
     def __init__(
         self,
         seeds: Sequence[int],
@@ -34,18 +37,19 @@ class MappedInstance(StackedInstance):
         }
         self.metrics += tuple(self._held_out)
 
-    def _of_one_seed(self, score: Score, points: Tensor, arrays: Arrays) -> Tensor:
-        if points.shape[0] == 1:
-            return score(self.layout.views(points[0]), arrays).mean().unsqueeze(0)
-        means: Tensor = vmap(lambda point: score(self.layout.views(point), arrays).mean())(points)
-        return means
-
     def _means(self, score: Score, points: Tensor, arrays: Arrays) -> Tensor:
-        """The mean score of each of `[seeds, points, dim]`. A lone run does without vmap, so any code can be one."""
-        if points.shape[0] == 1:
-            return self._of_one_seed(score, points[0], tuple(array[0] for array in arrays)).unsqueeze(0)
-        means: Tensor = vmap(lambda lanes, own: self._of_one_seed(score, lanes, own))(points, arrays)
-        return means
+        """The mean score of each of `[seeds, points, dim]`."""
+
+        def of_seed(lanes: Tensor, *own: Tensor) -> Tensor:
+            return self._each(lambda point: score(self.layout.views(point), own).mean(), lanes)
+
+        return self._each(of_seed, points, *arrays)
+
+    def _each(self, function: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
+        if self.uses_vmap and len(arguments[0]) > 1:
+            results: Tensor = vmap(function)(*arguments)
+            return results
+        return torch.stack([function(*row) for row in zip(*arguments, strict=True)])
 
     def loss(self, w: Lanes, batch: Arrays, main: bool = False) -> Tensor:
         return self._means(self._loss, w.values, batch).unsqueeze(-1)

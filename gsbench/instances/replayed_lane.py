@@ -1,7 +1,6 @@
 """A lane's gradient as a recorded graph on the lane's own queue, wherever that gives the eager result."""
 
 from collections import Counter
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -44,7 +43,10 @@ class ReplayedLane:
             self._weights, self._gradient = torch.empty_like(row), torch.empty_like(row)
         self._weights.copy_(row)
         fixed = tree_map(torch.clone, samples)
-        function = partial(self.lane.gradient, self._weights, fixed, self._gradient, advance)
+
+        def function() -> tuple[Gradient, Tensor]:
+            return self.lane.gradient(self._weights, fixed, self._gradient, advance), self._gradient
+
         rehearsal = Rehearsal(self.queue, [self._gradient, *self.lane.changing()], row.device)
         tolerance = 5e-2 if self._scorer.placement.bfloat16 else 5e-3
         self.lane.bind(self._weights)
@@ -77,5 +79,5 @@ class ReplayedLane:
         copy_all(fixed, leaves)
         recording.replay(seed)
         out.copy_(self._gradient)
-        gradient: Gradient = recording.results
+        gradient: Gradient = recording.results[0]
         return gradient

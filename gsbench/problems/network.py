@@ -1,5 +1,6 @@
 """Problems given as a torch module with its data."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ from torch.utils.data import Dataset, IterableDataset, default_collate
 
 from gsbench.core.errors import InputError
 from gsbench.core.problem import Data, Instance, Placement, Problem
+from gsbench.core.randomness import forked
 from gsbench.core.settings import Count
 from gsbench.instances.modules import ModuleInstance
 from gsbench.instances.small_networks import mapped, maps_exactly, may_be_mapped
@@ -91,8 +93,19 @@ class NetworkProblem(Problem):
         data = super().data_for(seed)
         return replace(data, **{name: _as_arrays(getattr(data, name)) for name in ("train", "validation", "test")})
 
+    def _reuses_its_model(self, data: Data) -> bool:
+        """Whether `model` hands out the same layers each time, as one that is loaded once does."""
+        if type(self).model.__module__.startswith("gsbench."):
+            return False
+        with forked("cpu"):
+            first, second = (self.model(data) for _ in range(2))
+        own = {id(tensor) for tensor in (*first.parameters(), *first.buffers())}
+        return any(id(tensor) in own for tensor in (*second.parameters(), *second.buffers()))
+
     def _modules(self, seeds: Sequence[int], placement: Placement) -> ModuleInstance:
-        return ModuleInstance(self, self.model, seeds, placement, [self.data_for(seed) for seed in seeds])
+        data = [self.data_for(seed) for seed in seeds]
+        model = (lambda own: copy.deepcopy(self.model(own))) if self._reuses_its_model(data[0]) else self.model
+        return ModuleInstance(self, model, seeds, placement, data)
 
     @cached_property
     def _maps_exactly(self) -> bool:

@@ -22,11 +22,14 @@ class TensorProblem(Problem):
     def instance(self, seeds: Sequence[int], placement: Placement) -> Instance:
         data = [self.data_for(seed) for seed in seeds]
         instance = MappedInstance(seeds, placement, data, {"loss": lambda w, batch: self.loss(w[0], *batch)})
-        if instance.train:
-            start = instance.start().shaped()[0][0, 0]
-            trials = {size: torch.arange(size, device=start.device) % instance.size for size in (2, 3)}
-            with torch.no_grad(), forked(placement.device):
-                is_per_sample(
-                    {size: self.loss(start, *(a[0, rows] for a in instance.train)) for size, rows in trials.items()}
-                )
+        with torch.no_grad(), forked(placement.device):
+            w = instance.start(2)
+            trials = {size: torch.arange(size, device=placement.device) % instance.size for size in (2, 3)}
+            if instance.train:
+                batches = {size: [array[0, rows] for array in instance.train] for size, rows in trials.items()}
+                is_per_sample({size: self.loss(w.shaped()[0][0, 0], *batch) for size, batch in batches.items()})
+            try:
+                instance.loss(w, instance.batch(trials[2].expand(len(seeds), -1), ""))
+            except RuntimeError:  # vmap refuses .item(), an `if` on a tensor, and random numbers.
+                instance.uses_vmap = False
         return instance

@@ -69,6 +69,9 @@ class CudaQueue(Queue):
     def capture(self, function: Callable[[], Any]) -> tuple[Replay, Any]:
         graph, generator = torch.cuda.CUDAGraph(), self._generator
         self._graphs.append(graph)  # The pool lasts only as long as a graph that uses it.
+        free, total = torch.cuda.mem_get_info(self._stream.device)
+        if free < total / 2:  # Earlier graphs' memory cannot be handed back once the capture has begun.
+            torch.cuda.empty_cache()
         with ExitStack() as stack:
             if gc.isenabled():  # Collecting another graph would end the capture.
                 gc.disable()

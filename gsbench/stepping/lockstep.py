@@ -182,7 +182,8 @@ class TorchStepper(Stepper):
             loss, gradient = first[0] if first and not moved else evaluate(moved)
             first.clear()
             give(gradient)
-            return loss
+            with torch.set_grad_enabled(self._second_order):
+                return made.differentiable(loss, self._own(gradient)[0, 0]) if self._second_order else loss
 
         takes_closure = self._rules[0].takes_closure
         self._ask_with(made, before_reading)

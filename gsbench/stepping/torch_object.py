@@ -29,6 +29,17 @@ class AskingParameter(nn.Parameter):
         Tensor.grad.__set__(self, value)  # type: ignore[union-attr]
 
 
+class _KnownGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, loss: Tensor, gradient: Callable[[], Tensor]) -> Tensor:
+        ctx.gradient = gradient
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
+        return outer * ctx.gradient(), None, None
+
+
 class TorchObject:
     """Its parameters begin as views of `row`. A class may give them other storage, and keep using the old."""
 
@@ -59,6 +70,17 @@ class TorchObject:
     def give(self, gradients: Sequence[Tensor], irregular: Mapping[int, Tensor | None] | None = None) -> None:
         for index, (parameter, gradient) in enumerate(zip(self.parameters, gradients, strict=True)):
             parameter.grad = irregular.get(index, gradient) if irregular else gradient
+
+    def differentiable(self, loss: Tensor, gradient: Tensor) -> Tensor:
+        """The loss for a class that calls `backward()` itself, which then gets the gradient once and at no cost."""
+
+        def in_place_of_given() -> Tensor:
+            for parameter in self.parameters:
+                parameter.grad = None
+            return gradient
+
+        result: Tensor = _KnownGradient.apply(self._layout.flatten(self.parameters), loss.detach(), in_place_of_given)
+        return result
 
     def _schedule(self, factor: float) -> None:
         """Scales each group's own rate, also one that the class itself has changed since the last step."""
