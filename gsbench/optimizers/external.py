@@ -150,7 +150,7 @@ class TorchOptimizer(Rule):
 
     def base_classes(self) -> list[str]:
         """The import paths of the other optimizers that its settings name."""
-        return [value for key, value in (self.model_extra or {}).items() if _optimizer_class(key, value)]
+        return [value for key, value in (self.model_extra or {}).items() if isinstance(_argument(key, value), type)]
 
     def build(self, named: Sequence[tuple[str, nn.Parameter]], treated: Sequence[Treatment]) -> Optimizer:
         """An object of the class, as its author's own loop would make it."""
