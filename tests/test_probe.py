@@ -6,6 +6,7 @@ import torch
 from helpers import CLIPPED, DOUBLE, image_file, recipe, strict_json, write_recipe
 
 from gsbench.analysis.fits import fit_noise, fit_pl, fit_smoothness, tail_index
+from gsbench.core.digest import digest
 from gsbench.core.problem import Placement
 from gsbench.engine.options import Options
 from gsbench.engine.session import Session
@@ -76,6 +77,12 @@ def test_constant_curvature_is_plain_whatever_its_scatter(scatter):
     curvatures = 7 * (1 - scatter * np.random.default_rng(0).random(60))
     fit = fit_smoothness(np.geomspace(1e-4, 5, 60), curvatures, np.zeros(60))
     assert fit.plain and fit.constants == pytest.approx((7, 0, 0), rel=0.05)
+
+
+def test_an_exponent_at_the_limit_of_the_fit_can_be_stored():
+    norms = np.geomspace(1, 100, 30)
+    fit = fit_smoothness(norms, norms**3, np.zeros(30))
+    assert fit.intervals["alpha"][1] == 2 and digest(fit)
 
 
 def test_the_tail_index_of_student_noise():

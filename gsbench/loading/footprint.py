@@ -53,7 +53,8 @@ class Footprint:
     _seen: dict[tuple[Kind, str, Base], str | None] = field(default_factory=dict)
     _only_named: dict[tuple[str, Base], str | None] = field(default_factory=dict)
     _written: set[tuple[str, Base]] = field(default_factory=set)
-    _versions: dict[frozenset[str], dict[str, str]] = field(default_factory=dict)
+    _modules_when_checked: int = 0
+    _is_known: bool = True
 
     def owns(self, module_name: str) -> bool:
         return module_name in self.modules or module_name.partition(".")[0] == self.package
@@ -136,32 +137,33 @@ class Footprint:
         }
         return {name for name in tops if not packages.is_counted_elsewhere(name)}
 
-    def _packages(self) -> tuple[dict[str, str], bool]:
-        """The versions of its distributions, and whether the loaded code is known to be theirs."""
-        distributions, known = set[str](), True
+    def _add_packages(self) -> None:
+        """Records the versions of its distributions, and whether the loaded code is known to be theirs."""
+        distributions = set[str]()
         for package in self._imported_packages():
             files = [] if package in self.modules else packages.loaded_files(package)
             found = packages.distributions_of(package, installed=bool(files))
             distributions.update(found)
-            known &= not packages.changed_since_import(package, files)
+            self._is_known &= not packages.changed_since_import(package, files)
             for file in (file for file in files if not found or is_own(str(file))):  # No version speaks for it.
                 self.opened("file", str(file))
-        if (key := frozenset(distributions)) not in self._versions:
-            self._versions[key] = packages.versions_with_requirements(distributions)
-        return self._versions[key], known and not packages.any_replaced(self._versions[key])
+        versions = packages.versions_with_requirements(distributions)
+        self.adopt(Input("package", name, version) for name, version in versions.items())
+        self._is_known &= not packages.any_replaced(versions)
 
     def inputs(self) -> tuple[list[Input], bool]:
         """Everything so far, and whether it is known to describe the code that ran. Call it inside `watching`."""
-        versions, known = self._packages()
-        self.adopt(Input("package", name, version) for name, version in versions.items())
+        if self._modules_when_checked != len(sys.modules):
+            self._add_packages()
+            self._modules_when_checked = len(sys.modules)
         inputs = _folded(self.files(), self.root)
-        return sorted(inputs, key=lambda item: (item.kind, item.base, item.name)), known
+        return sorted(inputs, key=lambda item: (item.kind, item.base, item.name)), self._is_known
 
     def is_current(self) -> bool:
         """Whether importing the plug-in again would meet the same inputs."""
         seen = [Input(kind, name, state, base) for (kind, name, base), state in self._seen.items()]
         seen += [Input("file", name, state, base) for (name, base), state in self._only_named.items()]
-        has_run = self._versions  # Until then, the files that it names have not been looked at.
+        has_run = self._modules_when_checked > 0  # Until then, the files that it names have not been looked at.
         written = [Input("output", name, None, base) for name, base in self._written]
         return all(is_unchanged(item, self.root) for item in seen) and (
             not has_run or self.mentions_only(seen + written)

@@ -12,6 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from gsbench.loading.places import location_of
+from gsbench.loading.state import version_of
 
 # Their versions are part of every run's identity already.
 _ALWAYS_COUNTED = {"torch", "numpy", "gsbench"}
@@ -78,6 +79,6 @@ def versions_with_requirements(names: Iterable[str]) -> dict[str, str]:
         name = canonicalize_name(waiting.pop())
         if name not in versions and name not in _ALWAYS_COUNTED:
             for distribution in list(metadata.distributions(name=name))[:1]:
-                versions[name] = distribution.version
+                versions[name] = version_of(distribution)
                 waiting += _requirements(distribution)
     return versions

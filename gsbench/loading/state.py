@@ -1,6 +1,7 @@
 """The present state of a plug-in's inputs: hashes of files, and versions of packages."""
 
 import os
+import re
 import time
 from importlib import metadata
 from pathlib import Path
@@ -28,11 +29,10 @@ def file_state(file: Path) -> str | None:
     return state
 
 
-def _version(distribution: str) -> str | None:
-    try:
-        return metadata.version(distribution)
-    except (metadata.PackageNotFoundError, ValueError):
-        return None
+def version_of(distribution: metadata.Distribution) -> str:
+    """Its `version` parses all the metadata, README and all, which takes milliseconds."""
+    found = re.search(r"^Version: *(\S+)", distribution.read_text("METADATA") or "", re.MULTILINE)
+    return found[1] if found else distribution.version
 
 
 def place_of(name: str, base: Base, root: Path) -> Path:
@@ -43,7 +43,7 @@ def place_of(name: str, base: Base, root: Path) -> Path:
 def state_of(kind: Kind, name: str, base: Base, root: Path) -> str | None:
     """What `Input.state` would be now, for a plug-in in the folder `root`."""
     if kind == "package":
-        return _version(name)
+        return next(map(version_of, metadata.distributions(name=name)), None)
     if kind == "variable":
         return digest_bytes(os.fsencode(os.environ[name])) if name in os.environ else None
     path = place_of(name, base, root)
