@@ -57,6 +57,18 @@ def _over_import(title: str, allowance: float, *arguments: str, out: str | None 
     return dict(zip(("work", "peer", "gsbench", "theirs", "result", "target"), (*cells, verdict), strict=True))
 
 
+def _in_imports(title: str, most: float, *arguments: str) -> Row:
+    works = {
+        "ours": lambda: command(*arguments),
+        "import": lambda: subprocess.run([sys.executable, "-c", "import torch"], check=True),
+    }
+    times = side_by_side(works, 3, warm_up=False)
+    ratio = times["ours"] / times["import"]
+    cells = (title, "importing torch", shown(times["ours"]), shown(times["import"]), f"{ratio:.1f}× as long")
+    verdict = f"{most:g}×, {'met' if ratio <= most else 'missed'}"
+    return dict(zip(("work", "peer", "gsbench", "theirs", "result", "target"), (*cells, verdict), strict=True))
+
+
 def _within(title: str, limit: float, *arguments: str, out: str | None = None) -> Row:
     taken = side_by_side({"ours": lambda: command(*arguments, out=out)}, 3, warm_up=False)["ours"]
     verdict = f"{limit:g} s, {'met' if taken <= limit else 'missed'}" if limit else ""
@@ -74,7 +86,7 @@ def measure() -> Iterator[Row]:
         yield _over_import("`run phase`, all stored", 0, "run", "phase", out=stored)
         yield _within("`report --format terminal` of phase", 1, "report", "--format", "terminal", out=stored)
         yield _within("`report` of phase", 0, "report", out=stored)
-    yield _within("`compare ian_sgd clip_sgd`", 15, "compare", "ian_sgd", "clip_sgd")
+    yield _in_imports("`compare ian_sgd clip_sgd`", 8, "compare", "ian_sgd", "clip_sgd")
     yield _within("`sweep phase`", 0, "sweep", "phase")
     yield _within("`probe phase`", 15, "probe", "phase")
     yield _within("`run --help`", 0.3, "run", "--help")

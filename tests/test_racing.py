@@ -1,12 +1,14 @@
 """Racing and screening save work, and must not change what tuning finds."""
 
 import math
+import multiprocessing
 
 import numpy as np
 import pytest
 from helpers import recipe
 
 import gsbench
+from gsbench.engine import workers
 from gsbench.engine.referee import Standing
 from gsbench.results.target import Target
 from gsbench.tuning import search, trials
@@ -100,3 +102,13 @@ def test_screening_shortens_the_schedule_and_does_not_cut_it_off(dear):
     (run,) = gsbench.run(recipe(short, problem=QUADRATIC, budget={"steps": 10}, seeds=found.tuning_seeds)).runs
     assert trial.score == pytest.approx(run.curve["objective"][-1])
     assert not any(trial.stopped_early for trial in found.trials if trial.rate_scan)
+
+
+def test_the_same_workers_serve_every_round_and_then_leave(monkeypatch):
+    executors, open_ = [], workers.Pool.open
+    monkeypatch.setattr(workers, "cores", lambda: 2)
+    monkeypatch.setattr(workers.Pool, "open", lambda *given: executors.append(open_(*given)) or executors[-1])
+    source = recipe(search={"trials": 16, "seeds": 1, "studies": 2})
+    together, alone = (gsbench.sweep(source, out=f"{jobs}", jobs=jobs, device="cpu") for jobs in (2, 1))
+    assert together.experiments[0].findings == alone.experiments[0].findings
+    assert len(set(executors[:5])) == 1 < len(executors) and not multiprocessing.active_children()

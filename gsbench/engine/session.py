@@ -18,7 +18,7 @@ from gsbench.engine.identity import family, run_ids, seed_keys
 from gsbench.engine.options import Options, Progress
 from gsbench.engine.referee import Referee
 from gsbench.engine.runner import Job, Result
-from gsbench.engine.workers import run_locally
+from gsbench.engine.workers import Pool, run_locally
 from gsbench.loading.registry import Component
 from gsbench.planning.plan import Plan, require_batches_fit
 from gsbench.planning.specs import OptimizerSpec, Task
@@ -89,6 +89,7 @@ class Session:
             raise InputError(f"--out {options.out}: a file is in the way. Name a folder.")
         self.options, self.progress, self.store = options, progress or Progress(), Store(options.out)
         self._devices = choose_devices(options.device, remote=options.scheduler is not None)
+        self.workers = Pool()
         self.computed = 0
         self.failed_trials: list[Run] = []
         """Failed runs that belong to no experiment, which would otherwise go unseen."""
@@ -162,7 +163,7 @@ class Session:
     def _results(self, jobs: Sequence[Job]) -> Generator[tuple[Job, Result], None, None]:
         devices = self.devices(jobs[0].chunk.task)
         if self.options.scheduler is None:
-            yield from run_locally(jobs, devices, self.options.jobs, self.progress.working)
+            yield from run_locally(jobs, devices, self.options.jobs, self.progress.working, self.workers)
             return
         try:
             from gsbench.engine.cluster import run_on_cluster

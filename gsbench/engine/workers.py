@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -85,16 +86,47 @@ def _slots(jobs: Sequence[Job], devices: Sequence[str], requested: int | None) -
     return [devices[index % len(devices)] for index in range(min(requested, room, len(jobs)))]
 
 
-def _pool(jobs: Sequence[Job], workers: int) -> Any:
-    from joblib.externals.loky import ProcessPoolExecutor
+class Pool:
+    """Worker processes. On CPUs they can be kept from one batch of jobs to the next, as between tuning's rounds."""
 
-    context = multiprocessing.get_context("fork") if _can_fork(jobs) else None
-    arguments = (os.getpid(), jobs[0].chunk.task.device == "cpu")
-    return ProcessPoolExecutor(workers, context=context, initializer=start_worker, initargs=arguments)
+    def __init__(self) -> None:
+        self._executor: Any = None
+        self._kind: tuple[Any, ...] = ()
+        self._keeps = False
+
+    def open(self, jobs: Sequence[Job], slots: Sequence[str]) -> Any:
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        kind = (*slots, _can_fork(jobs))
+        if kind != self._kind:
+            self.close()
+            context = multiprocessing.get_context("fork") if kind[-1] else None
+            start = {"initializer": start_worker, "initargs": (os.getpid(), slots[0] == "cpu")}
+            self._executor, self._kind = ProcessPoolExecutor(len(slots), context=context, **start), kind
+        return self._executor
+
+    def release(self, sound: bool) -> None:
+        """Ends a batch. The workers stay only if they are being kept, and the batch ended as it should."""
+        if not (sound and self._keeps and self._kind[0] == "cpu"):
+            self.close(kill=not sound)
+
+    def close(self, kill: bool = False) -> None:
+        if self._executor:
+            self._executor.shutdown(kill_workers=kill)
+        self._executor, self._kind = None, ()
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        self._keeps = True
+        try:
+            yield
+        finally:
+            self._keeps = False
+            self.close()
 
 
 def run_locally(
-    jobs: Sequence[Job], devices: Sequence[str], requested: int | None, observer: JobObserver
+    jobs: Sequence[Job], devices: Sequence[str], requested: int | None, observer: JobObserver, workers: Pool
 ) -> Iterator[tuple[Job, Result]]:
     slots = _slots(jobs, devices, requested)
     if len(slots) == 1:
@@ -102,7 +134,7 @@ def run_locally(
         return
     waiting = deque(jobs)
     for _ in range(1 + _RESTARTS):
-        pool = _pool(jobs, len(slots))
+        pool = workers.open(jobs, slots)
         # On CPUs a second job per worker waits in the queue, so that none idles while a result is stored.
         free = slots * (2 if slots[0] == "cpu" else 1)
         running: dict[Future[Result], tuple[Job, str]] = {}
@@ -122,7 +154,7 @@ def run_locally(
         except BrokenExecutor:
             waiting.extendleft(job for job, _ in running.values())
         finally:
-            pool.shutdown(kill_workers=bool(running))
+            workers.release(sound=not (waiting or running))
     raise ExecutionError(
         "workers keep dying, most often for lack of memory. What was finished is kept; run the same "
         "command with --jobs 1 to go on."

@@ -110,13 +110,14 @@ class Search:
         by_method, cheap = self._tuners(session), is_cheap(self._plan, self.task)
         tuners = [tuner for own in by_method for tuner in own]
         runner = TrialRunner(self.task, self.criterion, tuners, session, cheap)
-        for round_ in range(ROUNDS):
-            runner.score({tuner: tuner.propose(round_) for tuner in tuners}, f"tuning {round_ + 1}/{ROUNDS}")
-        if cheap and self.allowance.studies > 1:
-            chosen = runner.play_off(by_method)
-        else:
-            chosen = [min(own, key=lambda tuner: tuner.best.standing) for own in by_method]
-        runner.finish_scans(chosen)
+        with session.workers.kept():
+            for round_ in range(ROUNDS):
+                runner.score({tuner: tuner.propose(round_) for tuner in tuners}, f"tuning {round_ + 1}/{ROUNDS}")
+            if cheap and self.allowance.studies > 1:
+                chosen = runner.play_off(by_method)
+            else:
+                chosen = [min(own, key=lambda tuner: tuner.best.standing) for own in by_method]
+            runner.finish_scans(chosen)
         where = self.task.problem.component.name, self._plan.name
         records = [
             findings(own, tuner, self.criterion, *where, axes)
