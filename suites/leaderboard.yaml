@@ -6,5 +6,4 @@
 - ill_conditioned
 - extends: gpt_quick
   target: {metric: validation_loss, value: 2.5}
-  seeds: 6
   search: {criterion: validation_loss}

@@ -12,19 +12,20 @@ from gsbench.engine.chunks import Chunk
 from gsbench.engine.machine import configured, cores
 from gsbench.engine.training import Training, build_rules
 from gsbench.planning.problems import build_problem, placement_for
+from gsbench.stepping.stepper import Isolation, NeedsIsolation
 
 _SECONDS_TIMED = 0.1
 _STEPS_TO_WARM_UP = 3
 
 
 @torch.no_grad()
-def _stepping_seconds(chunk: Chunk, device: str) -> float:
+def _stepping_seconds(chunk: Chunk, device: str, isolation: Isolation) -> float:
     """What the chunk's steps take, without its evaluations."""
     task = chunk.task
     with configured(device, chunk.threads, task.precision), task.plugins(chunk.settings[0]).running(), forked(device):
         instance = build_problem(task.problem).instance(chunk.seeds, placement_for(device, task.dtype, task.precision))
         rules, budget = build_rules(chunk.settings), (task.unit, task.budget)
-        training = Training(instance, rules, instance.start(len(rules)), budget, timed=True)
+        training = Training(instance, rules, instance.start(len(rules)), budget, timed=True, isolation=isolation)
         for _ in range(_STEPS_TO_WARM_UP):
             training.step()
         began, first = time.perf_counter(), training.progress
@@ -34,12 +35,14 @@ def _stepping_seconds(chunk: Chunk, device: str) -> float:
         return (time.perf_counter() - began) / (training.progress - first)
 
 
-def _correction(chunk: Chunk, device: str) -> float:
+def _correction(chunk: Chunk, device: str, isolation: Isolation = Isolation.SEEDS_TOGETHER) -> float:
     """The chunk's time over its `rough_seconds`. Evaluations are counted, since one can take minutes."""
     counted = replace(chunk, task=replace(chunk.task, evaluations=0)).rough_seconds
     try:
-        timed = _stepping_seconds(chunk, device)
-    except Exception:  # The run meets the same error, and reports it.
+        timed = _stepping_seconds(chunk, device, isolation)
+    except NeedsIsolation as need:
+        return _correction(chunk.part([0], [0]) if need.level >= Isolation.ALONE else chunk, device, need.level)
+    except (Exception, SystemExit):  # The run meets the same error, and reports it.
         return 1.0
     return (timed + (chunk.rough_seconds - counted) * min(1.0, timed / counted)) / chunk.rough_seconds
 

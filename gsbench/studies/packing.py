@@ -13,6 +13,7 @@ from gsbench.core.digest import digest_path, files_under
 from gsbench.core.recipe_text import recipe_text
 from gsbench.core.writing import free_name, safe_name
 from gsbench.data.sources import NAMED, DataFinder
+from gsbench.loading.places import is_own
 from gsbench.loading.registry import Component, resolve
 from gsbench.loading.state import place_of
 from gsbench.loading.usage import files_used
@@ -85,7 +86,8 @@ class Packer:
 
     def _add_code(self, component: Component) -> str | None:
         """Returns the new name of a plug-in that is a file. What it opens by an absolute path stays where it is."""
-        if not (files := files_used(component, self._used)):
+        is_installed = not component.files or not is_own(str(component.files[0]))
+        if is_installed or not (files := files_used(component, self._used)):
             return None
         recorded = [item for used in self._used if used.code == component.code for item in used.inputs]
         beside = set(component.files)
