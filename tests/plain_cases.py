@@ -335,6 +335,11 @@ class CallsBackward(_Simple):
             p.data -= lr * p.grad
 
 
+class OwnClip(torch.optim.SGD):
+    def __init__(self, params, lr, grad_clip=1.0):
+        super().__init__(params, lr * grad_clip)
+
+
 class Noisy(_Simple):
     def __init__(self, params, lr=0.1, source="torch"):
         super().__init__(params, lr)

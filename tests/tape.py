@@ -23,7 +23,7 @@ def _tensors(values):
     return [value for value in tree_flatten(values)[0] if isinstance(value, torch.Tensor)]
 
 
-class _Tape(TorchDispatchMode):
+class Tape(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.calls, self.originals, self.made = [], {}, set()
@@ -60,7 +60,7 @@ class TapeQueue(Queue):
             yield
 
     def capture(self, function):
-        with _Tape() as tape:
+        with Tape() as tape:
             results = function()
         for storage, original in tape.originals.values():
             storage.copy_(original)

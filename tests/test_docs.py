@@ -12,7 +12,10 @@ from helpers import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["recipes", "data", "extending", "protocol", "python", "suites"])
+@pytest.mark.parametrize(
+    "page",
+    ["recipes", "data", "extending", "models", "groups-and-clipping", "training-loop", "protocol", "python", "suites"],
+)
 def test_examples(cli, monkeypatch, page):
     """A block that begins with `# name.ext` is a file, and a `$` line is a command."""
     monkeypatch.syspath_prepend(Path.cwd())

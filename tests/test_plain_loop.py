@@ -113,6 +113,11 @@ def test_a_class_may_call_backward_itself():
     assert {own.curve["gradients"][-1] for own in runs} == {STEPS * BATCH}
 
 
+def test_an_argument_that_a_setting_of_gsbench_hides_can_be_reached():
+    entry = {"name": reference("OwnClip"), "own_grad_clip": 3}
+    require_same("Plain", entry, lambda net, rate: [SGD(net.parameters(), 3 * rate)])
+
+
 def test_a_hugging_face_model_brings_its_own_loss():
     require_class_same("HuggingFace", "torch.optim.SGD", rtol=1e-6)  # Its loss is computed in float32.
 

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import RULES, curves, image_file, run, usable_settings
-from tape import TapeQueue
+from tape import Tape, TapeQueue
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from gsbench.core import norm
 from gsbench.core.problem import Placement
@@ -159,3 +160,54 @@ def test_chunks_that_take_turns_keep_their_numbers(device, monkeypatch):
     together = run(*optimizers, options=device.options)
     alone = [result for optimizer in optimizers for result in run(optimizer, out="alone", options=device.options)]
     assert curves(together) == curves(alone) and device.replays
+
+
+class _Counter(TorchDispatchMode):
+    issued, paused = 0, False
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        self.issued += not (self.paused or op.is_view)
+        return op(*args, **kwargs or {})
+
+
+def operations_per_step(monkeypatch, optimizer, replay, steps, **changes):
+    """What Python issues, which is what a GPU waits for. A replay counts as one. Set-up and evaluation cancel out."""
+    counter, play, counts = _Counter(), Tape.play, []
+
+    def as_one(tape, seed):
+        counter.issued, counter.paused = counter.issued + 1, True
+        play(tape, seed)
+        counter.paused = False
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Tape, "play", as_one)
+        for length in (steps, 2 * steps):
+            with counter:
+                run(
+                    optimizer,
+                    options={"jobs": 1, "force": True},
+                    replay=replay,
+                    budget={"steps": length},
+                    evaluations=1,
+                    **changes,
+                )
+            counts.append(counter.issued)
+    return (counts[1] - 2 * counts[0]) / steps
+
+
+@pytest.mark.parametrize("device", ["tape"], indirect=True)
+def test_python_issues_next_to_nothing_for_a_small_problems_step(device, monkeypatch):
+    eager, replayed = (operations_per_step(monkeypatch, IAN, replay, 64) for replay in (False, True))
+    assert 0 < replayed < 0.5 and eager > 20
+
+
+@pytest.mark.parametrize("device", ["tape"], indirect=True)
+def test_python_issues_as_little_for_a_deep_network_as_for_a_shallow_one(device, monkeypatch):
+    Path("text.txt").write_text("to be or not to be, " * 5)
+
+    def count(layers, replay):
+        problem = {"name": "transformer_lm", "data": "text.txt", "window": 4, "width": 4, "heads": 1, "layers": layers}
+        return operations_per_step(monkeypatch, IAN | {"lr": 0.01}, replay, 4, problem=problem, seeds=1)
+
+    shallow, deep, eager = count(1, True), count(3, True), count(3, False)
+    assert 0 < shallow == deep < eager / 5

@@ -64,6 +64,12 @@ class Rule(Settings):
     groups: tuple[Group, ...] | None = None
     replica: Annotated[int, Field(ge=0, le=10**9)] = 0
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        for name in ("grad_clip", "groups"):
+            if cls.model_fields[name].annotation != Rule.model_fields[name].annotation:
+                raise TypeError(f"`{name}` is a setting of every optimizer. Give {cls.__name__}'s field another name.")
+
     @abstractmethod
     def step(self, w: Vector, state: State, oracle: Oracle) -> Move:
         """Ask the oracle for gradients and say where to go. Leave `w` as it is."""

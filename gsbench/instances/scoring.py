@@ -21,9 +21,9 @@ class Network(Protocol):
 
     def inputs(self, stored: Any, dtype: torch.dtype) -> Any: ...
 
-    def augment(self, inputs: Any) -> Any: ...
+    def augment_batch(self, inputs: Any) -> Any: ...
 
-    def arguments(self, model: nn.Module, inputs: Any, targets: Any) -> tuple[tuple[Any, ...], dict[str, Any]]: ...
+    def call_arguments(self, model: nn.Module, inputs: Any, targets: Any) -> tuple[tuple[Any, ...], dict[str, Any]]: ...
 
     def loss(self, outputs: Any, targets: Any) -> Tensor: ...
 
@@ -45,8 +45,8 @@ class Scorer:
         """`call(args, kwargs)` stands in for calling the module."""
         dtype = self.placement.dtype
         inputs = self.network.inputs(samples.inputs, dtype)
-        args, kwargs = self.network.arguments(
-            module, self.network.augment(inputs) if augment else inputs, samples.targets
+        args, kwargs = self.network.call_arguments(
+            module, self.network.augment_batch(inputs) if augment else inputs, samples.targets
         )
         if not self.placement.bfloat16:
             return call(args, kwargs) if call else module(*args, **kwargs)

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from gsbench.core.errors import InputError, suggest
 from gsbench.loading.footprint import Footprint
@@ -103,7 +103,7 @@ def _adapted(kind: Kind, cls: type) -> Any:
     if kind == "optimizers" and issubclass(cls, Optimizer):
         # The classes of gsbench.optim are wrappers of a rule, which runs better as itself. Subclasses may differ.
         native = getattr(cls, "rule", None) if cls.__module__.startswith("gsbench.optim") else None
-        return native if isinstance(native, type) and issubclass(native, Rule) else as_rule(cls)
+        return native if isinstance(native, type) and issubclass(native, Rule) else as_rule(cast(Any, cls))
     if not issubclass(cls, Rule if kind == "optimizers" else Problem):
         bases = {"optimizers": "Rule or torch.optim.Optimizer", "problems": "TensorProblem or NetworkProblem"}
         raise InputError(f"{cls.__name__} must be a subclass of gsbench.{bases[kind]}.")

@@ -22,6 +22,8 @@ from gsbench.core.span import Span
 from gsbench.core.vector import Vector
 from gsbench.optimizers.guessed_spans import guess_spans
 
+# `own_schedule` reaches a constructor's `schedule`, which gsbench's setting of that name would hide.
+_OWN = "own_"
 _REQUIRED = inspect.Parameter.empty
 _WRAPS_AN_OBJECT = ("optimizer", "base", "base_optimizer")
 
@@ -89,6 +91,7 @@ class TorchOptimizer(Rule):
             if isinstance(matched[key], str) and key not in shared and type(cls.arguments.get(key)) is float:
                 parse_number(value)
         needed = [key for key, default in cls.arguments.items() if default is _REQUIRED and key not in shared]
+        needed = [f"{_OWN}{key}" if key in cls.model_fields else key for key in needed]
         for key in [cls.first_argument, *needed] if cls.first_argument in _WRAPS_AN_OBJECT else needed:
             if key not in values:
                 example = ", as in torch.optim.SGD" if "optim" in key or key == "base" else ""
@@ -102,7 +105,8 @@ class TorchOptimizer(Rule):
     @classmethod
     def setting_names(cls) -> list[str]:
         wrapped = [cls.first_argument] if cls.first_argument in _WRAPS_AN_OBJECT else []
-        return [*cls.model_fields, *cls.arguments, *wrapped]
+        hidden = [f"{_OWN}{key}" for key in cls.arguments if key in cls.model_fields.keys() - {"lr", "weight_decay"}]
+        return [*cls.model_fields, *cls.arguments, *wrapped, *hidden]
 
     @classmethod
     def takes_tuple(cls, key: str) -> bool:
@@ -114,7 +118,7 @@ class TorchOptimizer(Rule):
 
     @classmethod
     def spans(cls) -> dict[str, Span]:
-        return guess_spans(cls.arguments)
+        return guess_spans({key: value for key, value in cls.arguments.items() if key not in cls.model_fields})
 
     def default_groups(self, layout: Layout) -> list[Group]:
         if not issubclass(self.factory, getattr(torch.optim, "Muon", ())):
@@ -154,7 +158,8 @@ class TorchOptimizer(Rule):
 
     def build(self, named: Sequence[tuple[str, nn.Parameter]], treated: Sequence[Treatment]) -> Optimizer:
         """An object of the class, as its author's own loop would make it."""
-        options = {key: _argument(key, value) for key, value in (self.model_extra or {}).items()}
+        names = {f"{_OWN}{key}": key for key in type(self).model_fields}
+        options = {names.get(key, key): _argument(key, value) for key, value in (self.model_extra or {}).items()}
         first: Any = self._groups(named, treated)
         own = self._own_settings()
         if self.first_argument in _WRAPS_AN_OBJECT:
@@ -165,9 +170,9 @@ class TorchOptimizer(Rule):
         elif self.first_argument in ("model", "module"):
             first = _holding(named)
         optimizer = self.factory(first, **own | options)
-        names = {id(parameter): name for name, parameter in named}
+        name_of = {id(parameter): name for name, parameter in named}
         for group in getattr(optimizer, "param_groups", ()):
-            group.setdefault("param_names", [names.get(id(parameter), "") for parameter in group["params"]])
+            group.setdefault("param_names", [name_of.get(id(parameter), "") for parameter in group["params"]])
         return optimizer
 
 

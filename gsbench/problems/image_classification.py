@@ -59,7 +59,7 @@ class ImageClassification(NetworkProblem):
         # Stored with the channels last, which is also the faster layout for the convolutions.
         return stored.to(dtype).div_(127.5).sub_(1).permute(0, 3, 1, 2)
 
-    def augment(self, inputs: Tensor) -> Tensor:
+    def augment_batch(self, inputs: Tensor) -> Tensor:
         return flip_and_crop(inputs) if self.augmentation else inputs
 
     def model(self, data: Data) -> nn.Module:

@@ -58,11 +58,11 @@ class NetworkProblem(Problem):
         """What the network is fed for a batch of stored inputs."""
         return stored
 
-    def augment(self, inputs: Any) -> Any:
+    def augment_batch(self, inputs: Any) -> Any:
         """Changes the inputs of a training batch. torch's generator is seeded for that batch."""
         return inputs
 
-    def arguments(self, model: nn.Module, inputs: Any, targets: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def call_arguments(self, model: nn.Module, inputs: Any, targets: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """How the model is called. Several inputs go in order and a dict goes by name, if `forward` takes them so."""
         if isinstance(inputs, Tensor):
             return (inputs,), {}
@@ -109,7 +109,7 @@ class NetworkProblem(Problem):
 
     @cached_property
     def _maps_exactly(self) -> bool:
-        plain = type(self).augment is NetworkProblem.augment
+        plain = type(self).augment_batch is NetworkProblem.augment_batch
         return plain and maps_exactly(self._modules([0, 1], Placement(dtype=torch.float64)))
 
     def instance(self, seeds: Sequence[int], placement: Placement) -> Instance:
