@@ -32,7 +32,7 @@ def family(task: Task, setting: OptimizerSpec, copy: int = 0) -> str:
         copy: Tells apart copies of one plug-in in different folders, which may read different files beside them.
     """
     code = [source_digest(), str(torch.__version__), np.__version__, setting.component.name, setting.component.code]
-    recorded = [task.evaluations, task.metrics, task.timed]
+    recorded = [task.evaluations, task.metrics, task.timed, task.replay]
     return digest([task.problem.key, task.conditions, recorded, task.threads, task.device, code, copy])
 
 
