@@ -261,3 +261,19 @@ def test_tuning_and_verdict_use_the_validation_loss_where_there_is_one(cli):
     assert "validation loss" in printed and "validation_loss_low" in Path("out/summary.csv").read_text()
     printed = cli("report", "--format", "terminal", "--metric", "grad_norm").stdout
     assert "final grad_norm" in printed and "validation loss" not in printed
+
+
+def test_a_dropout_layer_does_not_cut_the_effort(cli):
+    Path("nets.py").write_text(
+        "import torch, gsbench\n"
+        "class Net(gsbench.NetworkProblem):\n"
+        "    dropout: bool\n"
+        "    def build(self, rng):\n"
+        "        return gsbench.Data(train=(rng.standard_normal((64, 2)), rng.integers(2, size=64)))\n"
+        "    def model(self, data):\n"
+        "        middle = torch.nn.Dropout(0.1) if self.dropout else torch.nn.Identity()\n"
+        "        return torch.nn.Sequential(torch.nn.Linear(2, 16), middle, torch.nn.Linear(16, 2))\n"
+    )
+    for dropout in (False, True):
+        recipe = write_recipe(problem={"name": "./nets.py:Net", "dropout": dropout}, budget={"steps": 100})
+        assert planned(cli, "sweep", recipe)["trial runs"] == 5 * 96 * 6

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gsbench.analysis.groups import Group, Section, sections_of
@@ -34,7 +35,27 @@ def _without_old_code(runs: Sequence[Run]) -> list[Run]:
     return kept
 
 
+def _narrowed(whole: Section, names: Sequence[str], unit: str) -> Section:
+    """The section with only the named methods."""
+    section = replace(whole, groups=list(dict.fromkeys(group for name in names for group in _named(whole, name))))
+    if not set.intersection(*({run.seed for run in group.runs} for group in section.groups)):
+        raise InputError(f"{section.title}: these methods share no seed, so they cannot be paired.")
+    if cost_column(unit) not in section.columns:
+        raise InputError(f"{section.title}: these runs did not record {unit}.")
+    if section.given_target is None:  # Each pair has its own, so a table can show only a lone pair's.
+        section.target = derived_target(section.groups, section.final_metric) if len(section.groups) == 2 else None
+    return section
+
+
 def pairable(results: Results, names: Sequence[str], unit: str, target: Target | None) -> list[Section]:
+    """The sections in which the named methods can be compared, each with those methods alone.
+
+    Args:
+        results: Stored runs.
+        names: Labels, or names of optimizers.
+        unit: What cost is counted in.
+        target: Takes the place of the stored one.
+    """
     sections = sections_of(_without_old_code(results.runs), unit, target)
     homes = {name: [section for section in sections if _named(section, name)] for name in names}
     for name in (name for name in names if not homes[name]):
@@ -48,14 +69,7 @@ def pairable(results: Results, names: Sequence[str], unit: str, target: Target |
     # A problem that lacks one of the methods stays in, so that the overall score shows the gap.
     ways = {section.first.how_tuned for section in shared}
     kept = [item for item in sections if item.first.how_tuned in ways and any(item in home for home in homes.values())]
-    for section in kept:
-        section.groups = list(dict.fromkeys(group for name in names for group in _named(section, name)))
-        if len(section.groups) < 2 and section in shared:
-            raise InputError(f"{' and '.join(names)} are one method; name two different ones.")
-        if not set.intersection(*({run.seed for run in group.runs} for group in section.groups)):
-            raise InputError(f"{section.title}: these methods share no seed, so they cannot be paired.")
-        if cost_column(unit) not in section.columns:
-            raise InputError(f"{section.title}: these runs did not record {unit}.")
-        if section.given_target is None:  # Each pair has its own, so a table can show only a lone pair's.
-            section.target = derived_target(section.groups, section.final_metric) if len(section.groups) == 2 else None
-    return kept
+    narrowed = [_narrowed(section, names, unit) for section in kept]
+    if any(len(own.groups) < 2 for own, section in zip(narrowed, kept, strict=True) if section in shared):
+        raise InputError(f"{' and '.join(names)} are one method; name two different ones.")
+    return narrowed
