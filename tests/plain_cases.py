@@ -335,6 +335,18 @@ class CallsBackward(_Simple):
             p.data -= lr * p.grad
 
 
+class Signs(_Simple):
+    @torch.no_grad()
+    def step(self, closure):
+        closure()
+        for p, lr in self.pairs():
+            p -= lr * p.grad.sign()
+
+
+class InheritedSigns(Signs):
+    pass
+
+
 class OwnClip(torch.optim.SGD):
     def __init__(self, params, lr, grad_clip=1.0):
         super().__init__(params, lr * grad_clip)

@@ -307,9 +307,9 @@ def steps_taken(monkeypatch):
     return taken
 
 
-@pytest.mark.parametrize("name", ["torch.optim.AdamW", "torch.optim.NAdam", "schedulefree.SGDScheduleFree"])
+@pytest.mark.parametrize("name", ["torch.optim.AdamW", "schedulefree.SGDScheduleFree", "InheritedSigns", "Signs"])
 def test_an_elementwise_class_holds_its_seeds_in_one_object(steps_taken, name):
-    run({"name": name, "lr": 1e-4, "schedule": "cosine"}, options={"jobs": 1})
+    run({"name": reference(name), "lr": 1e-4, "schedule": "cosine"}, options={"jobs": 1})
     assert len(steps_taken) == 30
 
 

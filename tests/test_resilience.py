@@ -114,7 +114,13 @@ def test_a_full_disk_keeps_what_was_written(cli, monkeypatch):
 
 @pytest.mark.parametrize(
     "optimizer",
-    [{"name": "ian_storm", "clip": 1}, {"name": "torch.optim.AdamW"}, {"name": "schedulefree.SGDScheduleFree"}],
+    [
+        {"name": "ian_storm", "clip": 1},
+        {"name": "torch.optim.AdamW"},
+        {"name": "schedulefree.SGDScheduleFree"},
+        {"name": "pytorch_optimizer.SAM", "base_optimizer": "torch.optim.Adam"},
+        {"name": "muon", "grad_clip": {"clip": 0.1, "norm": "previous"}},
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("network", [True, False])

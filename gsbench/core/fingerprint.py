@@ -72,7 +72,7 @@ def _look(value: Any) -> tuple[Any, list[Any]]:
     if isinstance(value, FunctionType):
         held = [vars(value), *(cell.cell_contents for cell in value.__closure__ or ())]
         if _is_library(value.__globals__.get("__name__", "")):  # It may be a decorator round the user's function.
-            return None, [getattr(value, "__wrapped__", None)]
+            return None, [value.__wrapped__] if hasattr(value, "__wrapped__") else []
         return None, [*held, value.__defaults__, value.__kwdefaults__, *_named_by(value)]
     if isinstance(value, type):
         return None, [] if _is_library(value.__module__) else [*_attributes(value), *value.__bases__]
@@ -99,11 +99,12 @@ def fingerprint(*roots: Any, ignoring: Iterable[Any] = ()) -> list[Any]:
             marks.append(value)
         elif isinstance(value, float):
             marks.append(value.hex())
-        elif id(value) in seen:
-            marks.append(id(value) if isinstance(value, torch.Tensor) else None)
-        else:
+        elif id(value) in seen and isinstance(value, torch.Tensor):
+            marks.append(id(value))
+        elif id(value) not in seen:
             seen[id(value)] = value
             mark, held = _look(value)
-            marks.append(mark)
+            # What only holds other values leaves no mark, since torch wraps an optimizer's `step` on first use.
+            marks += [] if mark is None else [mark]
             waiting += held
     return marks

@@ -122,20 +122,21 @@ class Loop:
         return self._marks > self._chunk.task.evaluations
 
     def _fill_buffer(self) -> None:
-        training, recorder, failed = self._training, self.recorder, False
-        while not (recorder.is_full or self._is_spent or failed):
+        training, recorder, failed, ready = self._training, self.recorder, False, self.recorder.is_full
+        while not (ready or self._is_spent):
             if self.steps and self._checkpoint and self._checkpoint.due:
                 self._save(self._checkpoint)
             snapshot, first = self._step(), not self.steps
             self.steps = training.oracle.steps
             if first:
                 self._require_lanes_apart()
+            for lane, error in training.stepper.failures().items():
+                recorder.fail(lane, user_traceback(error))
+                failed = True
             if self._is_due():
                 self._marks = self._marks_passed()
                 recorder.add(snapshot(), training.costs())
-                for lane, error in training.stepper.failures().items():
-                    recorder.fail(lane, user_traceback(error))
-                    failed = True
+                ready = recorder.is_full or failed
             if self._forecast:
                 self._forecast.tell(training.progress)
         self._require_lanes_apart()

@@ -54,8 +54,8 @@ class Recorder:
         self._costs.append(costs)
 
     def fail(self, lane: Lane, error: str) -> None:
-        """The lane stopped on its way to the point that was added last."""
-        self._errors[lane[0], self.running[lane[1]]] = (self.points - 1, error)
+        """The lane stopped on its way to the next point."""
+        self._errors[lane[0], self.running[lane[1]]] = (self.points, error)
 
     def evaluate(self) -> None:
         """Issues the work on the waiting points. `collect` waits for it."""

@@ -61,10 +61,10 @@ class _FixedOracle(CountingOracle):
 
 
 class _Stretch(NamedTuple):
+    phases: tuple[Phase, ...]
     draws: dict[str, Tensor]
     clock: Tensor
     """The step count and the schedule's factor, for each step."""
-    run: Callable[[], Snapshot]
 
 
 def _tensors(memory: Any) -> list[Tensor]:
@@ -105,7 +105,8 @@ class Stretches:
             copy_all([home for home, _ in moved], sources)
         self._training.memory = map_tensors(lambda tensor: tensor, self._home)
 
-    def _steps(self, phases: Sequence[Phase], draws: dict[str, Tensor], clock: Tensor) -> Snapshot:
+    def _steps(self, stretch: _Stretch) -> Snapshot:
+        phases, draws, clock = stretch
         training = self._training
         oracle = _FixedOracle(training.instance, draws, training.oracle.periods)
         try:
@@ -128,7 +129,7 @@ class Stretches:
             )
             draws = {name: oracle.stream(name).like(count) for name, count in counts.items()}
             clock = self._training.w.values.new_ones(len(phases), 2, dtype=torch.float64)
-            self._stretches[phases] = _Stretch(draws, clock, partial(self._steps, phases, draws, clock))
+            self._stretches[phases] = _Stretch(phases, draws, clock)
         return self._stretches[phases]
 
     def _rehearsal(self) -> Rehearsal:
@@ -154,16 +155,19 @@ class Stretches:
         if state != self._python_state() or periods != oracle.periods or len(set(places)) < len(places):
             self._unsettled += 1
             self._spending = {}
-            return self.start_over()
+            self.start_over()
+            return
         self._spending[phase] = _Spending(
             tuple(getattr(oracle, name) - count for name, count in zip(COUNTERS, before, strict=True)),
             {name: position - positions.get(name, 0) for name, position in oracle.positions.items()},
         )
         self._snapshot = map_tensors(torch.clone, training.snapshot())
         self._come_home()
-        if not (self._spending[phase].counters[1] and self._rehearsal().is_steady(self._stretch((phase,)).run)):
+        if not (
+            self._spending[phase].counters[1]
+            and self._rehearsal().is_steady(partial(self._steps, self._stretch((phase,))))
+        ):
             self._unsettled = _SETTLING_STEPS + 1
-        return None
 
     def advance(self, is_due: Callable[[], bool]) -> Callable[[], Snapshot]:
         """Takes at least one step, and stops when `is_due`. Returns what gives the last step's snapshot."""
@@ -191,11 +195,11 @@ class Stretches:
         stretch.clock.copy_(torch.tensor(clock, dtype=torch.float64), non_blocking=True)
         # A stretch that comes only once is not worth recording.
         if seen and phases not in self._recordings and len(self._recordings) < _MOST_GRAPHS:
-            self._recordings[phases] = self._rehearsal().record(stretch.run, _TOLERANCE)
+            self._recordings[phases] = self._rehearsal().record(partial(self._steps, stretch), _TOLERANCE)
         if recording := self._recordings.get(phases):
             recording.replay(0)
             return cast(Snapshot, recording.results)
-        return stretch.run()
+        return self._steps(stretch)
 
     def state_dict(self) -> dict[str, Any]:
         """A resumed run takes the same kind of steps, and so rounds alike."""

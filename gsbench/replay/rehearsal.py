@@ -51,11 +51,11 @@ class Rehearsal:
     device: torch.device
 
     @contextmanager
-    def _undone(self) -> Iterator[None]:
+    def _undone(self, seed: int = _SEED) -> Iterator[None]:
         before = [torch.empty_like(tensor) for tensor in self.state]
         copy_all(before, self.state)
         try:
-            with seeded(_SEED, str(self.device)):
+            with seeded(seed, str(self.device)):
                 yield
         finally:
             copy_all(self.state, before)
@@ -85,7 +85,8 @@ class Rehearsal:
         with _eager_on_failure():
             with self._undone():
                 expected = self._outcome(function())
-            with self._undone():
+            # With other default generators, so that only the seed which a replay is told can give the same draws.
+            with self._undone(_SEED + 1):
                 recording = Recording(*self.queue.capture(function))
                 recording.replay(_SEED)
                 if not _close(self._outcome(recording.results), expected, tolerance):

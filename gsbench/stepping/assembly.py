@@ -10,6 +10,7 @@ from gsbench.core.rule import Rule
 from gsbench.core.vector import Lanes
 from gsbench.loading.group_rules import group_rule
 from gsbench.optimizers.external import TorchOptimizer
+from gsbench.stepping.alone import LoneStepper
 from gsbench.stepping.clipped import ClippedStepper
 from gsbench.stepping.lockstep import TorchStepper
 from gsbench.stepping.partition import Partition, part_of
@@ -30,9 +31,10 @@ def _treatments(rules: Sequence[Rule], layout: Layout) -> list[list[Treatment]]:
 
 
 def _single(rules: Sequence[Rule], treated: Sequence[Sequence[Treatment]], w: Lanes, isolation: Isolation) -> Stepper:
+    is_alone = w.values.shape[:2] == (1, 1)
     if isinstance(rules[0], TorchOptimizer):
-        return TorchStepper(cast(Sequence[TorchOptimizer], rules), treated, w, isolation)
-    if not rules[0].lanes and w.values.shape[:2] != (1, 1):
+        return (LoneStepper if is_alone else TorchStepper)(cast(Sequence[TorchOptimizer], rules), treated, w, isolation)
+    if not rules[0].lanes and not is_alone:
         raise NeedsIsolation(Isolation.ALONE)
     return RuleStepper(rules, treated, w)
 

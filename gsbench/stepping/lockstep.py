@@ -1,6 +1,5 @@
 """Steps the objects of a torch.optim class side by side, on one batched gradient."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -16,7 +15,7 @@ from gsbench.core.vector import Lane, Lanes, Scalar
 from gsbench.optimizers.external import TorchOptimizer
 from gsbench.stepping.elementwise import Elementwise
 from gsbench.stepping.stepper import Isolation, LaneOracle, NeedsIsolation, Stepper
-from gsbench.stepping.torch_object import AskingParameter, TorchObject
+from gsbench.stepping.torch_object import TorchObject
 
 # Beyond this size a step's arithmetic outweighs its Python, and seeds gain nothing by sharing an object.
 _LARGEST_TO_STACK = 2**16
@@ -27,7 +26,7 @@ def _rearranged(rows: Tensor, old: Layout, new: Layout) -> Tensor:
     return rows if old is new else new.flatten(old.views(rows))
 
 
-def _same(a: Tensor, b: Tensor) -> bool:
+def same_bits(a: Tensor, b: Tensor) -> bool:
     """Bit for bit, so that a diverged lane equals itself."""
     return torch.equal(a.view(torch.int32), b.view(torch.int32))
 
@@ -37,7 +36,7 @@ class TorchStepper(Stepper):
         self, rules: Sequence[TorchOptimizer], treated: Sequence[Sequence[Treatment]], w: Lanes, isolation: Isolation
     ) -> None:
         self._rules, self._treated, self._seeds = list(rules), list(treated), w.values.shape[0]
-        self._alone, self._second_order = w.values.shape[:2] == (1, 1), isolation == Isolation.SECOND_ORDER
+        self._second_order = isolation == Isolation.SECOND_ORDER
         stacks = isolation == Isolation.SEEDS_TOGETHER and self._seeds > 1 and w.layout.dim <= _LARGEST_TO_STACK
         self._guard = Elementwise() if stacks else None
         # Classes such as L-BFGS cannot take channels-last parameters.
@@ -46,6 +45,10 @@ class TorchStepper(Stepper):
         self._saved: list[dict[str, Any] | None] = []
         self._failures: dict[Lane, Exception] = {}
         self._settings = list(range(len(rules)))
+
+    @property
+    def _parameter_class(self) -> type[nn.Parameter]:
+        return nn.Parameter
 
     def _rows(self, by_setting: Tensor) -> Sequence[Tensor]:
         """`[settings, seeds, ...]` as one tensor for each object."""
@@ -67,11 +70,9 @@ class TorchStepper(Stepper):
 
     def _construct(self, w: Lanes) -> None:
         self._storage = self._own(w)
-        kind = AskingParameter if self._alone and self._rules[0].takes_closure else nn.Parameter
         for place, row in enumerate(self._rows(self._storage)):
             setting = self._lane(place)[1]
-            made = TorchObject(self._rules[setting], self._treated[setting], row, self._layout, kind)
-            self._ask_with(made, lambda: None)
+            made = TorchObject(self._rules[setting], self._treated[setting], row, self._layout, self._parameter_class)
             self._objects.append(made)
             self._attempt(place, made.construct)
             if self._saved and self._objects[place]:
@@ -79,17 +80,10 @@ class TorchStepper(Stepper):
                 made.load_state_dict(saved) if saved else self._stop(place)
         self._now = self._weights()
 
-    def _ask_with(self, made: TorchObject, evaluate: Callable[[], None]) -> None:
-        for parameter in made.parameters:
-            if isinstance(parameter, AskingParameter):
-                parameter.before_reading = evaluate
-
     def _stop(self, place: int) -> None:
         self._objects[place] = None
-        row = (
-            (self._settings[place], ...) if self._guard else (self._settings[place // self._seeds], place % self._seeds)
-        )
-        self._storage[row] = torch.nan
+        seed, setting = self._lane(place)
+        self._storage[self._settings[setting], seed] = torch.nan
 
     def _attempt(self, place: int, action: Callable[[], None], gradient: Tensor | None = None) -> None:
         """An error stops its own lane. It is a divergence, and no failure, if the gradient had overflowed."""
@@ -117,7 +111,7 @@ class TorchStepper(Stepper):
             rows[place].copy_(cast(TorchObject, self._objects[place]).weights())
         return now
 
-    def _step_together(self, w: Lanes, oracle: LaneOracle, factor: float) -> None:
+    def _advance(self, w: Lanes, oracle: LaneOracle, factor: float) -> None:
         batch, takes_closure = oracle.draw(self._rules[0].batch_size), self._rules[0].takes_closure
         loss, found = oracle.loss_and_gradient(w, batch) if takes_closure else (None, oracle.gradient(w, batch))
         gradient = cast(Lanes, found)
@@ -134,7 +128,7 @@ class TorchStepper(Stepper):
         def closure(place: int, made: TorchObject) -> Tensor:
             if self._guard:
                 self._guard.paused = True
-            if place in called or not _same(made.weights(), starts[place]):
+            if place in called or not same_bits(made.weights(), starts[place]):
                 raise NeedsIsolation(Isolation.ALONE)
             called.add(place)
             rows[place].copy_(originals[place])
@@ -150,58 +144,11 @@ class TorchStepper(Stepper):
                 self._attempt(place, partial(made.step, factor, own), rows[place])
                 made.decay(starts[place], factor)
 
-    def _step_alone(self, w: Lanes, oracle: LaneOracle, factor: float, made: TorchObject) -> None:
-        batch = oracle.draw(self._rules[0].batch_size)._replace(always_advances=True)
-        first: list[tuple[Tensor, Lanes]] = []
-        latest, asked = torch.zeros_like(self._now), False
-
-        def evaluate(moved: bool) -> tuple[Tensor, Lanes]:
-            with torch.set_grad_enabled(self._second_order):
-                point = w
-                if moved or self._second_order:
-                    point = self._as_lanes(self._layout.flatten(made.parameters).view(1, 1, -1), w)
-                loss, gradient = oracle.loss_and_gradient(point, batch)
-            return loss.reshape(()), cast(Lanes, gradient)
-
-        def give(gradient: Lanes) -> None:
-            with torch.set_grad_enabled(self._second_order), warnings.catch_warnings(action="ignore"):
-                latest.copy_(gradient.values.detach())
-                views = [view.clone() for view in self._layout.views(self._own(gradient)[0, 0])]
-                made.give(views, gradient.irregular.get((0, 0)))
-
-        def before_reading() -> None:
-            nonlocal asked
-            if not asked:
-                asked = True
-                first.append(evaluate(moved=False))
-                give(first[0][1])
-
-        def closure() -> Tensor:
-            nonlocal asked
-            asked, moved = True, not _same(made.weights(), self._now[0, 0])
-            loss, gradient = first[0] if first and not moved else evaluate(moved)
-            first.clear()
-            give(gradient)
-            with torch.set_grad_enabled(self._second_order):
-                return made.differentiable(loss, self._own(gradient)[0, 0]) if self._second_order else loss
-
-        takes_closure = self._rules[0].takes_closure
-        self._ask_with(made, before_reading)
-        if self._second_order or not takes_closure:
-            before_reading()
-        with torch.set_grad_enabled(self._second_order):
-            self._attempt(0, partial(made.step, factor, closure if takes_closure else None), latest)
-        self._ask_with(made, lambda: None)
-        made.decay(self._now[0, 0], factor)
-
     def step(self, w: Lanes, oracle: LaneOracle, factor: Scalar) -> Move:
         if not self._objects:
             self._construct(w)
         before = self._now
-        if self._alone and self._objects[0]:
-            self._step_alone(w, oracle, float(factor), self._objects[0])
-        else:
-            self._step_together(w, oracle, float(factor))
+        self._advance(w, oracle, float(factor))
         self._now = self._weights()
         w.copy_(self._as_lanes(self._now, w))
         # Only its length is recorded, so the change may stay in the objects' layout.

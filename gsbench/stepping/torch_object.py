@@ -7,26 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from gsbench.core.groups import Treatment
 from gsbench.core.layout import Layout
 from gsbench.optimizers.external import TorchOptimizer
-
-
-class AskingParameter(nn.Parameter):
-    """Has its gradient made when that is first read, so that one which nobody reads is not charged."""
-
-    before_reading: Callable[[], None]
-
-    @property
-    def grad(self) -> Tensor | None:
-        self.before_reading()
-        gradient: Tensor | None = Tensor.grad.__get__(self)  # type: ignore[union-attr]
-        return gradient
-
-    @grad.setter
-    def grad(self, value: Tensor | None) -> None:
-        Tensor.grad.__set__(self, value)  # type: ignore[union-attr]
 
 
 class _KnownGradient(torch.autograd.Function):
@@ -126,10 +111,15 @@ class TorchObject:
         return {
             "optimizer": self.optimizer.state_dict(),
             "attributes": attributes,
+            "wrapped": {
+                name: own.state_dict() for name, own in vars(self.optimizer).items() if isinstance(own, Optimizer)
+            },
             "rates": (self._factor, self._rates),
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for name, state in saved["wrapped"].items():
+            getattr(self.optimizer, name).load_state_dict(state)
         self.optimizer.load_state_dict(saved["optimizer"])
         vars(self.optimizer).update(saved["attributes"])
         self._factor, self._rates = saved["rates"]
