@@ -82,6 +82,9 @@ class _Net(nn.Module):
             hidden = hidden + self.level
         elif self.habit == "hidden write":
             hidden = hidden * (1 + self.plain.data.add_(0.01).to(hidden.device))
+        elif self.habit == "counts large batches":
+            self.calls += len(x) > 8
+            hidden = hidden * (1 + self.calls)
         elif self.habit == "host tensor":
             hidden = hidden * torch.tensor([1.0, 2, 3, 4, 5, 6], device=hidden.device)
         return self.last(hidden)

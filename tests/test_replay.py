@@ -133,6 +133,13 @@ def test_a_model_with_any_habit_gives_its_eager_numbers(device, habit, replayed)
     device.require_same({"name": "sgd", "lr": 0.1, "batch_size": 8}, replayed=replayed, **changes)
 
 
+@pytest.mark.parametrize("size", [16, "full"])
+def test_graphs_are_dropped_when_a_rarer_call_changes_the_model(device, size):
+    spider = {"name": "spider", "lr": 0.1, "batch_size": 8, "refresh_every": 5, "refresh_batch_size": size}
+    problem = {"name": f"{CASES}:Habits", "habit": "counts large batches"}
+    device.require_same(spider, problem=problem, budget={"steps": 9}, evaluations=1)
+
+
 @pytest.mark.parametrize("network", [False, True])
 def test_a_replayed_run_resumes_to_the_same_curve(device, monkeypatch, network):
     changes = {"problem": {"name": f"{CASES}:Habits", "habit": "dropout"}} if network else {"dtype": "float32"}

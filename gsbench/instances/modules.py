@@ -144,7 +144,7 @@ class ModuleInstance(Instance):
             row, out, seed = w.values[at], gradient.values[at], seed_of(self.seeds[at[0]], batch.key)
             with lane.queue.issuing(), torch.no_grad():
                 if batch.samples is None:
-                    with seeded(seed, self.placement.device):
+                    with lane.eagerly(seed):
                         found = self._in_parts(
                             lane.lane, row, self._parts(self.splits[at[0]]["train"]), out, advance=main
                         )

@@ -1,6 +1,8 @@
 """A lane's gradient as a recorded graph on the lane's own queue, wherever that gives the eager result."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -54,18 +56,28 @@ class ReplayedLane:
             self._graphs[key] = _Graph(recording, tree_leaves(fixed))
         return key in self._graphs
 
+    def _stop_replaying(self) -> None:
+        self._replays = False
+        self._graphs.clear()
+
+    @contextmanager
+    def eagerly(self, seed: int, watch: bool = False) -> Iterator[None]:
+        """For calls that are not replayed. If one changes Python's state, which a graph would miss, replay ends."""
+        watching = self._replays and (watch or self._graphs)
+        with seeded(seed, self._scorer.placement.device):
+            before = watching and self._python_state()
+            yield
+            if watching and before != self._python_state():
+                self._stop_replaying()
+
     def _eager(self, key: Any, row: Tensor, samples: Samples, out: Tensor, advance: bool, seed: int) -> Gradient:
         self._calls[key] += 1
         # A first call may fill caches, so it is the second that has to leave Python's state as it was.
-        watching = self._replays and self._calls[key] == 2
-        with seeded(seed, self._scorer.placement.device):
-            before = watching and self._python_state()
+        is_second = self._calls[key] == 2
+        with self.eagerly(seed, watch=is_second):
             gradient = self.lane.gradient(row, samples, out, advance)
-            steady = watching and before == self._python_state()
-        if watching and not (steady and self._record(key, row, samples, advance)):
-            # What one kind of call changes, the graphs of the others would not see.
-            self._replays = False
-            self._graphs.clear()
+        if is_second and self._replays and not self._record(key, row, samples, advance):
+            self._stop_replaying()
         return gradient
 
     def gradient(self, row: Tensor, samples: Samples, out: Tensor, advance: bool, seed: int) -> Gradient:
