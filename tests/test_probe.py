@@ -36,6 +36,13 @@ def test_recovers_the_exponents_of_a_norm_power(cli, p):
     assert (found["pl"]["rho"], found["pl"]["mu"]) == pytest.approx((p / (p - 1), p / 2), abs=0.03)
 
 
+def test_follows_as_many_trajectories_as_are_asked_for_from_a_step_of_no_length(cli):
+    warming = {"name": "gd", "lr": 0.1, "schedule": {"name": "wsd", "warmup_share": 0.2}}
+    points = probed(cli, power_recipe(warming, 20, power=2), "--trajectories", 5, "--points", 3)["points"]
+    assert points["seed"] == np.repeat(range(5), 3).tolist() and points["step"][0] == 0
+    assert points["secant"] == pytest.approx([1] * 15)
+
+
 def test_a_quadratic_is_plainly_smooth(cli):
     recipe_file = power_recipe({"name": "gd", "lr": 0.1}, power=2)
     assert "Plain L-smoothness, with L = 1," in cli("probe", recipe_file).stdout

@@ -175,16 +175,20 @@ class ProbeCommand(Command):
     optimizer: str | None
     batch_size: int | None
     points: int | None
+    trajectories: int | None
 
     def _plan(self, recipe: RecipeSource) -> Plan:
         return load_plan(recipe, self.overrides, also=[self.optimizer] if self.optimizer else [])
 
     def _arguments(self, recipes: Sequence[str]) -> list[str]:
         followed = self.optimizer and self._labels_for(self.optimizer)[0]
-        return ["probe", *recipes, *options(optimizer=followed, batch_size=self.batch_size, points=self.points)]
+        extent = options(batch_size=self.batch_size, points=self.points, trajectories=self.trajectories)
+        return ["probe", *recipes, *options(optimizer=followed), *extent]
 
     def _study(self, session: Session) -> Results:
         from gsbench.studies.probe import probe
 
-        found, suggested = probe(self.plans[0], session, self.optimizer, self.batch_size, self.points)
+        found, suggested = probe(
+            self.plans[0], session, self.optimizer, self.batch_size, self.points, self.trajectories
+        )
         return Results(found.runs, found.experiments, recipes=[suggested] if suggested else [])

@@ -149,6 +149,7 @@ def probe(
     optimizer: str | None = None,
     batch_size: int | None = None,
     points: int | None = None,
+    trajectories: int | None = None,
     overrides: Sequence[str] = (),
     seeds: Seeds = None,
     **how: Unpack[How],
@@ -160,6 +161,7 @@ def probe(
         optimizer: The label to follow. The default is the recipe's best, or on a large model its first.
         batch_size: Measure the noise at this size. The default is the optimizer's.
         points: How many points to measure per seed.
+        trajectories: How many seeds to follow. More of them narrow the intervals.
         overrides: As for `run`.
         seeds: As for `run`.
         **how: `out`, `device`, `jobs` and the other options of `run`.
@@ -167,7 +169,9 @@ def probe(
     Returns:
         The fits. `.probe_points()` has the measurements, and `.recipe` is a file with the suggested settings.
     """
-    for name, value in (("batch_size", batch_size), ("points", points)):
+    for name, value in (("batch_size", batch_size), ("points", points), ("trajectories", trajectories)):
         if value is not None and value < 1:
             raise InputError(f"{name} must be at least 1, not {value}.")
-    return _perform(ProbeCommand([recipe], _changes(overrides, seeds), optimizer, batch_size, points), how)
+    return _perform(
+        ProbeCommand([recipe], _changes(overrides, seeds), optimizer, batch_size, points, trajectories), how
+    )

@@ -24,12 +24,25 @@ from gsbench.cli.options import Shared, shared_options
     metavar="N",
     help="Points per seed. Default: 48, or 8 to 12 on a large model.",
 )
+@click.option(
+    "--trajectories",
+    type=click.IntRange(1, 100),
+    metavar="N",
+    help="Follow this many seeds; more narrow the intervals. Default: up to 4 of the recipe's, or 3 on a large model.",
+)
 @shared_options
-def probe(recipe: str, optimizer: str | None, batch_size: int | None, points: int | None, **options: Any) -> None:
+def probe(
+    recipe: str,
+    optimizer: str | None,
+    batch_size: int | None,
+    points: int | None,
+    trajectories: int | None,
+    **options: Any,
+) -> None:
     """Measure a problem's smoothness and noise, and suggest settings."""
     from gsbench.api.commands import ProbeCommand, assignments
     from gsbench.cli.execute import execute
 
     shared = Shared(**options)
     changes = assignments(shared.assignments, seeds=shared.seeds)
-    execute([ProbeCommand([recipe], changes, optimizer, batch_size, points)], shared)
+    execute([ProbeCommand([recipe], changes, optimizer, batch_size, points, trajectories)], shared)

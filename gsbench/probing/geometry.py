@@ -57,6 +57,7 @@ class Geometry:
     def _secant(self, w: Lanes, gradient: Lanes, step: Lanes) -> Tensor:
         """Along the optimizer's step, at a length that is local but clear of rounding."""
         size, length = w.norm(), step.norm()
+        step = step.clone().add_(gradient, -(length == 0).to(length.dtype))  # A warm-up's first step has no length.
         wanted = torch.where(size > 0, length.clamp(1e-3 * size, 0.02 * size), length)
         other = w.clone().add_(_unit(step), wanted)
         return (self._reference.loss_and_gradient(other)[1] - gradient).norm() / (other - w).norm()

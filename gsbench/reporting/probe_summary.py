@@ -57,7 +57,7 @@ def probe_headline(found: ProbeFindings) -> str:
     low, high = fit.intervals.get("alpha", (fit.alpha, fit.alpha))
     growth = f"curvature grows as ‖∇f‖^{fit.alpha:.2f} (95% interval {low:.2f} to {high:.2f})"
     if not low > 0:
-        return f"Undecided: {growth}, which does not rule out plain L-smoothness."
+        return f"Undecided: {growth}, which allows plain L-smoothness. More --trajectories would narrow it."
     return (
         f"Generalized-smooth along this trajectory: {growth}, which explains {fit.explained:.0%} of the variation "
         "that plain L-smoothness leaves."

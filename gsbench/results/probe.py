@@ -79,7 +79,7 @@ class ProbeFindings:
     noise: NoiseFit
     bias: dict[str, Measured]
     """The median angle in degrees, by kind of step."""
-    points: dict[str, list[Measured]]
+    points: dict[str, list[int | Measured]]
     suggested: list[NamedSettings] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -29,7 +29,6 @@ _SEEDS = 4
 _POINTS = 48
 # A large model is measured at fewer places. Three trajectories are the fewest that give an interval by themselves.
 _SEEDS_IF_LARGE = 3
-_POINTS_IF_LARGE = {1: 12, 2: 12, 3: 8}
 
 
 def _followed(plan: Plan, task: Task, session: Session, label: str | None) -> OptimizerSpec:
@@ -77,7 +76,12 @@ def _measure(course: Course, seeds: Sequence[int], progress: Progress) -> ProbeF
 
 
 def probe(
-    plan: Plan, session: Session, label: str | None, batch_size: int | None, points: int | None
+    plan: Plan,
+    session: Session,
+    label: str | None,
+    batch_size: int | None,
+    points: int | None,
+    trajectories: int | None,
 ) -> tuple[Results, Path | None]:
     """The findings, with the suggested settings' runs where those are cheap; and their recipe."""
     plan.require_optimizers()
@@ -85,7 +89,10 @@ def probe(
     setting = _followed(plan, task, session, label)
     large = task.shape.effort.large
     seeds = plan.recipe.seeds[: _SEEDS_IF_LARGE if large else _SEEDS]
-    points = points or (_POINTS_IF_LARGE[len(seeds)] if large else _POINTS)
+    if trajectories:
+        seeds = tuple(dict.fromkeys([*plan.recipe.seeds, *range(trajectories)]))[:trajectories]
+    points_if_large = 8 if len(seeds) >= _SEEDS_IF_LARGE else 12
+    points = points or (points_if_large if large else _POINTS)
     course = Course(task, setting, session.devices(task)[0], batch_size or setting.params["batch_size"], points)
     try:
         found = _measure(course, seeds, session.progress)
