@@ -12,6 +12,7 @@ SECTIONS = (
     "grid",
     "commands",
     "networks",
+    "rounding",
     "torch_classes",
     "gpu",
     "width",

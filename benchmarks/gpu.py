@@ -35,17 +35,6 @@ def network_rows(network: str, count: int, precision: str, target: float, compil
         yield row | {"set-up, ours and theirs": f"{shown(set_up['ours'])}, {shown(set_up[peer])}"}
 
 
-def rounding_row(network: str) -> Row:
-    """How far bfloat16 alone turns the first step, with no gsbench in it."""
-    with configured("cuda", None, "full"):
-        runs = Runs(network, 1, "cuda", "bfloat16")
-        (low_step, low), (full_step, full) = runs.plain(), runs.plain(bfloat16=False)
-        runs.step(), low_step(), full_step()
-    cosines = {"gsbench": runs.cosine(runs.training.w.values[0, 0], low()), "theirs": runs.cosine(full(), low())}
-    work = f"{network}: cosine of the first step with a plain bfloat16 loop's"
-    return {"work": work, "peer": "plain float32 loop"} | {name: f"{cosine:.3f}" for name, cosine in cosines.items()}
-
-
 def grid_rows() -> Iterator[Row]:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     for seeds, settings in [(16, 320), (16, 32), (20, 1)]:
@@ -60,6 +49,5 @@ def measure() -> Iterator[Row]:
     for network, count, target in [("resnet18", 8, 5), ("transformer", 8, 5), ("resnet50", 4, 3)]:
         for precision in ("full", "tf32", "bfloat16"):
             yield from network_rows(network, count, precision, target, compiled=precision == "bfloat16" and count == 8)
-    yield from map(rounding_row, ("resnet18", "resnet50"))
     if find_spec("jax"):
         yield from grid_rows()

@@ -46,7 +46,7 @@ class Runs:
         self.step = torch.no_grad()(self.training.step)
 
     def plain(
-        self, wrap: Callable[[Any], Any] = lambda loss: loss, bfloat16: bool | None = None
+        self, wrap: Callable[[Any], Any] = lambda loss: loss, bfloat16: bool | None = None, rounded_inputs: bool = False
     ) -> tuple[Callable[[], None], Callable[[], torch.Tensor]]:
         """The first seed's run: its step, and its weights as a lane. `wrap` may compile the loss."""
         model = self.instance.module(0)
@@ -55,6 +55,7 @@ class Runs:
             model.to(self.device, memory_format=torch.channels_last).load_state_dict(own.state_dict())
         parameters, (inputs, targets) = list(model.parameters()), self.instance.splits[0]["train"].arrays
         inputs = self.instance.scorer.network.inputs(inputs, torch.float32)
+        inputs = inputs.bfloat16().float() if rounded_inputs else inputs
         oracle = CountingOracle(self.instance, prefix="0")
         autocast = torch.autocast(self.device, torch.bfloat16, self.bfloat16 if bfloat16 is None else bfloat16)
 
