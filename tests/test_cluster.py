@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from helpers import CLIPPED, ROOT, curves, image_file, recipe, write_recipe
+from helpers import CLIPPED, ROOT, curves, recipe, write_recipe
 
 import gsbench
 from gsbench.engine.machine import cores
@@ -147,8 +147,9 @@ def test_chunks_that_a_worker_splits_and_the_optimizers_of_groups_find_their_fil
 def test_a_late_worker_runs_a_job_on_each_thread_and_a_network_on_its_share(cluster, mine, tmp_path):
     (place := tmp_path / "meeting").mkdir()
     optimizer = {"name": "mine/rule.py:Meeting", "lr": 1e-3, "batch_size": [1, 2], "place": str(place)}
-    problem = {"name": "image_classification", "network": "small_cnn", "data": str(image_file(size=8))}
-    network = recipe(problem=problem, budget={"steps": 2}, threads=None, seeds=2)
+    Path("text.txt").write_text("to be or not to be, " * 20)
+    problem = {"name": "transformer_lm", "data": "text.txt", "window": 32, "width": 256, "layers": 1}
+    network = recipe(CLIPPED | {"batch_size": 32}, problem=problem, budget={"steps": 1}, threads=None, seeds=2)
     joining = threading.Timer(1, cluster.add_workers, [1, 2, "--nanny"])
     joining.start()
     assert {run.provenance["threads"] for run in gsbench.run(network, scheduler=cluster.address).runs} == {2}
@@ -197,14 +198,15 @@ def test_a_job_waits_for_room_and_takes_a_free_gpu():
     claims, gpus, taken = Claims(), {"cuda:0": 1, "cuda:1": 1}, []
 
     def take():
-        with claims.taking(gpus, 1) as device:
+        with claims.taking(gpus, 1, 60) as device:
             taken.append(device)
 
     third = threading.Thread(target=take)
-    with claims.taking(gpus, 1) as first:
-        with claims.taking(gpus, 1) as second:
+    with claims.taking(gpus, 1, 60) as first:
+        with claims.taking(gpus, 1, 60) as second:
             third.start()
             third.join(0.05)
-            assert not taken
+            with claims.taking(gpus, 1, 0.01) as fourth:
+                assert not taken and fourth is None
         third.join()
     assert [first, second, *taken] == ["cuda:0", "cuda:1", "cuda:1"]

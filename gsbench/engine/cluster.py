@@ -14,7 +14,7 @@ from distributed.client import ClosedClientError
 from distributed.utils import silence_logging_cmgr
 
 from gsbench.core.errors import ExecutionError, InputError
-from gsbench.engine.cluster_worker import WHOLE_WORKER, MirrorPlugin, Order, carry_out
+from gsbench.engine.cluster_worker import MirrorPlugin, Order, carry_out
 from gsbench.engine.identity import source_digest
 from gsbench.engine.mirror import Mirror, brought_home, moved
 from gsbench.engine.runner import Job, Result
@@ -34,8 +34,7 @@ def _finished(
         for job in jobs:
             alone = job.chunk.task.timed or (job.chunk.threads is None and device == "cpu")
             order = Order(pickle.dumps(job), device, job.chunk.threads, alone, plugin.name, Path.cwd(), source_digest())
-            resources = {WHOLE_WORKER: 1} if alone else None
-            futures[client.submit(carry_out, order, pure=False, retries=1, resources=resources)] = job
+            futures[client.submit(carry_out, order, pure=False, retries=1)] = job
         for future in as_completed(futures, loop=client.loop):
             yield futures.pop(future), future.result()
             future.release()

@@ -16,7 +16,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from distributed import WorkerPlugin, get_client, get_worker
+from distributed import Reschedule, WorkerPlugin, get_client, get_worker
 from distributed.comm.addressing import get_address_host
 
 from gsbench.core.errors import ExecutionError
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
     Answer = tuple[Result, list[PluginInputs]]
 
-# A Dask resource of which every worker has one, so that jobs which need a whole worker wait with the scheduler.
-WHOLE_WORKER = "gsbench-worker"
+# A job that finds no room for this long goes back to the scheduler, since another worker may have some.
+_WAITING_SECONDS = 2.0
 _IDLE_SECONDS = 300
 
 _claims = Claims()
@@ -56,13 +56,12 @@ class MirrorPlugin(WorkerPlugin):
     def __init__(self, name: str, contents: dict[Path, bytes | None]) -> None:
         self.name, self._contents = name, contents
 
-    async def setup(self, worker: Any) -> None:
+    def setup(self, worker: Any) -> None:
         for path, content in self._contents.items():
             copy = Path(worker.local_directory, self.name, path)
             (copy if content is None else copy.parent).mkdir(parents=True, exist_ok=True)
             if content is not None:
                 copy.write_bytes(content)
-        await worker.set_resources(**{WHOLE_WORKER: 1})
 
     def teardown(self, worker: Any) -> None:
         shutil.rmtree(Path(worker.local_directory, self.name), ignore_errors=True)
@@ -144,6 +143,8 @@ def carry_out(order: Order) -> "Answer":
         raise ExecutionError(f"the Dask worker {worker.address} has no GPU for --device {order.device}.")
     else:
         rooms, size = {f"cuda:{index}": 1 for index in share.gpus} if order.device == "cuda" else {order.device: 1}, 1
-    with _claims.taking(rooms, size) as device:
+    with _claims.taking(rooms, size, _WAITING_SECONDS) as device:
+        if device is None:
+            raise Reschedule
         answer: Answer = _in_process(_run, order, Path(worker.local_directory, order.mirror).resolve(), device, threads)
     return answer

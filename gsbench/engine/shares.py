@@ -47,20 +47,25 @@ class Claims:
         self._taken = Counter[str]()
 
     @contextmanager
-    def taking(self, rooms: Mapping[str, int], size: int) -> Iterator[str]:
+    def taking(self, rooms: Mapping[str, int], size: int, seconds: float) -> Iterator[str | None]:
         """Holds `size` units of the first device that has them free, or all of one that has fewer in all.
 
         Args:
             rooms: How many units each device has.
             size: How many the job needs.
+            seconds: How long to wait for them. After that it holds nothing, and gives None.
         """
 
         def free_device() -> str:
             return next((name for name, room in rooms.items() if self._taken[name] <= max(0, room - size)), "")
 
         with self._changed:
-            device = self._changed.wait_for(free_device)
-            self._taken[device] += size
+            device = self._changed.wait_for(free_device, seconds)
+            if device:
+                self._taken[device] += size
+        if not device:
+            yield None
+            return
         try:
             yield device
         finally:
