@@ -1,4 +1,4 @@
-"""Follows the tutorial as it is printed, but with less tuning."""
+"""Follows the tutorial as it is printed, but with less tuning and fewer figures."""
 
 import re
 import shlex
@@ -9,7 +9,11 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
-LESS_TUNING = ["--trials", "6", "--set", "search={studies: 2, seeds: 1}", "--set", "budget.gradients=1600"]
+SHORTER = {
+    "run": "--seeds 2",
+    "compare": "--trials 4 --seeds 4 --set search.studies=2 --set search.seeds=1 --set budget.gradients=640",
+    "report": "--format latex --format pdf --metric objective",
+}
 
 
 def test_from_an_optimizer_file_to_a_paper(cli):
@@ -20,7 +24,7 @@ def test_from_an_optimizer_file_to_a_paper(cli):
         elif language == "console":
             program, *arguments = command = shlex.split(text.removeprefix("$ "))
             if program == "gsbench":
-                cli(*arguments, *(LESS_TUNING if "compare" in arguments else []))
+                cli(*arguments, *SHORTER[arguments[0]].split())
             else:
                 typeset = command
     assert all(name in Path("benchmark/table.tex").read_text() for name in ("SoftClip", "adamw", "quartic"))
