@@ -10,7 +10,7 @@ from gsbench.core.oracle import BatchSize
 from gsbench.engine.machine import cores
 from gsbench.planning.specs import Task
 
-# Rough figures, from an H100 beside a Xeon. The choice is close only where it hardly matters.
+# Rough estimates for a data-centre GPU. The choice is close only where it hardly matters.
 _SECONDS_TO_START_A_GPU = 2.0
 _CORES_IN_A_GPU = 300
 _SECONDS_PER_REPLAY, _SECONDS_PER_OBJECT = 1e-4, 3e-4
