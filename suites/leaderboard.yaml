@@ -3,7 +3,8 @@
 - dro
 - quartic
 - logistic
-- ill_conditioned
+# Its optimum is the origin, so weight decay alone would solve it.
+- {extends: ill_conditioned, optimizers: [{name: adamw, weight_decay: 0, batch_size: 16}]}
 - extends: gpt_quick
   target: {metric: validation_loss, value: 2.5}
   search: {criterion: validation_loss}

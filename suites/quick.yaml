@@ -3,4 +3,5 @@
 - dro
 - quartic
 - logistic
-- ill_conditioned
+# Its optimum is the origin, so weight decay alone would solve it.
+- {extends: ill_conditioned, optimizers: [{name: adamw, weight_decay: 0, batch_size: 16}]}
