@@ -22,7 +22,7 @@ _SHARED = "shared_"
 
 def _widened(tensor: Tensor) -> Tensor:
     """Half precision can hold neither a gradient's square nor a small clipping factor."""
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+    return tensor if tensor.element_size() >= 4 else tensor.float()
 
 
 @dataclass
@@ -155,11 +155,12 @@ class RuleOptimizer(Optimizer):
             self._remember(parameters, state, 0 if priming else steps + 1)
             directions = iter(move.direction.parts)
             for part in parts:
-                for parameter in part.parameters:
-                    wide, own = _widened(parameter), move._replace(direction=Vector([next(directions)]))
-                    own.apply(Vector([wide]), part.lr, part.weight_decay)
-                    if wide is not parameter:
-                        parameter.copy_(wide)
+                wide = list(map(_widened, part.parameters))
+                own = move._replace(direction=Vector([next(directions) for _ in wide]))
+                own.apply(Vector(wide), part.lr, part.weight_decay)
+                for parameter, moved in zip(part.parameters, wide, strict=True):
+                    if moved is not parameter:
+                        parameter.copy_(moved)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Takes one step. A `closure` is called once, and what it returns is the loss."""
