@@ -10,7 +10,7 @@ from gsbench.core.groups import Treatment
 from gsbench.core.layout import Layout
 from gsbench.core.oracle import Batch
 from gsbench.core.rule import Move, Rule, State, on_lanes
-from gsbench.core.vector import Lanes, Scalar, Vector
+from gsbench.core.vector import Lanes, Scalar, Vector, is_exactly
 from gsbench.stepping.stepper import LaneOracle, OracleStage, Stepper, kept
 
 
@@ -74,9 +74,9 @@ class RuleStepper(Stepper):
 
     def step(self, w: Lanes, oracle: LaneOracle, factor: Scalar) -> Move:
         move, scales = self.move(w, oracle), self._scales
-        if isinstance(scales, Tensor) or scales != 1:
+        if not is_exactly(scales, 1):
             move = move._replace(direction=move.direction.map(lambda values: values * scales))
-        rate = self.rule.rate * factor if isinstance(factor, Tensor) or factor != 1 else self.rule.rate
+        rate = self.rule.rate if is_exactly(factor, 1) else self.rule.rate * factor
         # As in torch.optim, a parameter that got no gradient is left alone, and so not decayed.
         unused = oracle.unused
         views = w.shaped() if unused else []
