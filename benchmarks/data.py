@@ -1,7 +1,6 @@
 """Users' data at its real size: a large CSV file beside pandas, and sparse data beside scikit-learn."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -9,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -22,7 +20,6 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.timing import Row, seconds, shown, side_by_side
 from gsbench.core.problem import Placement
-from gsbench.data.parsed import wait_for_the_cache
 from gsbench.engine.training import Training
 from gsbench.optimizers.plain import SGD
 from gsbench.problems.regression import LogisticRegression, QuarticRegression
@@ -52,10 +49,8 @@ def write_table(path: Path, rows: int, columns: int, sep: str = ",", decimal: st
     return path
 
 
-def load(path: Path, cached: bool = False) -> None:
+def load(path: Path) -> None:
     """Everything from the file to standardized training rows."""
-    if not cached:
-        os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(dir=path.parent)
     QuarticRegression(data=path, target="y").data_for(0)
 
 
@@ -65,7 +60,6 @@ def tables(folder: Path) -> Iterator[Row]:
     wide, few_columns = write_table(folder / "wide.csv", 500, 5000), write_table(folder / "narrow.csv", 500, 500)
     works = {
         "large": lambda: load(large),
-        "again": lambda: load(large, cached=True),
         "pandas": lambda: pd.read_csv(large),
         "german": lambda: load(german),
         "german pandas": lambda: pd.read_csv(german, sep=";", decimal=","),
@@ -73,13 +67,8 @@ def tables(folder: Path) -> Iterator[Row]:
         "wide": lambda: load(wide),
         "few columns": lambda: load(few_columns),
     }
-    # The cache is written in the background, which must not slow the next contender.
-    turns = {}
-    for name, work in works.items():
-        turns |= {name: work, f"after {name}": wait_for_the_cache}
-    times = side_by_side(turns, 5)
+    times = side_by_side(works, 5)
     yield _row("CSV, 200,000 × 20", times["large"], "pandas.read_csv", times["pandas"])
-    yield _row("the same, a second time", times["again"], "pandas.read_csv", times["pandas"])
     yield _row("the same with decimal commas", times["german"], "pandas.read_csv", times["german pandas"])
     yield _row("CSV, 200,000 × 20", times["large"], "a tenth of the rows", times["few rows"])
     yield _row("CSV, 500 × 5,000", times["wide"], "a tenth of the columns", times["few columns"])
@@ -149,6 +138,6 @@ def sparse(folder: Path) -> Iterator[Row]:
 
 
 def measure() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, XDG_CACHE_HOME=f"{folder}/cache"):
+    with tempfile.TemporaryDirectory() as folder:
         yield from tables(Path(folder))
         yield from sparse(Path(folder))

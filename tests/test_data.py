@@ -23,7 +23,7 @@ from gsbench.data.sources import DataFinder, Source
     ("file", "target", "shape"), [("Auto.csv", "mpg", (397, 7)), ("winequality-red.csv", "quality", (1599, 11))]
 )
 def test_real_tables(real_data, file, target, shape):
-    assert read_delimited(real_data(file), target, (), ()).features.shape == shape
+    assert read_delimited(real_data(file), target).features.shape == shape
     for name in ("dro", "quartic_regression"):
         (result,) = run(problem={"name": name, "data": real_data(file), "target": target}, seeds=1)
         assert result.curve["objective"][-1] < result.curve["objective"][0]

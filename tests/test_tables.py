@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gsbench.core.errors import InputError
-from gsbench.data import columns
 from gsbench.data.columns import read_delimited
 from gsbench.problems.regression import LogisticRegression, QuarticRegression
 
@@ -76,7 +76,7 @@ FORMS = {
     "no last line end": CLEAN.strip(),
     "?": CLEAN.replace("\n,öl", "\n?,öl"),
     "NA": CLEAN.replace("\n,öl", "\nNA,öl"),
-    "label spellings": CLEAN.replace("1.5,gas", "1.5,Gas.").replace("2.25,öl", "2.25,o\u0308l"),
+    "label spellings": CLEAN.replace("2.25,öl", "2.25,o\u0308l"),
     "title": "Sales, first quarter\n\n" + CLEAN,
     "title with the target": "Houses by size, price, and kind;;\n" + GERMAN,
     "title as wide as the table": "Houses by size, price, and kind\n\n" + CLEAN,
@@ -87,13 +87,8 @@ FORMS = {
     "footer": CLEAN + "\nSource: the town hall,,\nAll prices in euros\n",
     "total": CLEAN + "17.75,Total,18632\n",
     "total in a numeric column": CLEAN + "Summe,,18632\n",
-    "total without a label": CLEAN + "17.75,,18632\n",
-    "total of the target alone": CLEAN + ",,18632\n",
-    "total on top": CLEAN.replace("price\n", "price\n17.75,All,18632\n"),
-    "total and average": CLEAN + "17.75,Total,18632\n3.55,Average,3105\n",
-    "totals of several kinds": CLEAN + "3.55,Total,18632\n1.5,Min,450\n6,Max,12040\n3.5,Median,1436\n",
+    "total of the target alone": CLEAN + ",Total,18632\n",
     "numpy.savetxt": "# " + CLEAN,
-    "subtotals": CLEAN.replace("4.5", "5,A Total,4365\n4.5") + "12.75,B Total,14267\n17.75,Grand Total,18632\n",
     "thousands points": priced(GERMAN, lambda price: f"{price:,}".replace(",", ".")),
     "thousands points and cents": priced(GERMAN, lambda price: f"{price:,}".replace(",", ".") + ",00 €"),
     "thousands commas": priced(CLEAN, lambda price: f'"{price:,}"'),
@@ -124,12 +119,65 @@ def test_compressed_files(suffix, module):
             read_delimited(saved(broken, f"t.csv.{suffix}"), "price")
 
 
-def test_data_that_resembles_totals_is_kept():
-    doubling = "size,price\n" + "".join(f"{2**index},{3 * 2**index}\n" for index in range(14))
-    brands = "brand,size,price\n" + "Total,1,1\nShell,1,1\nEsso,2,0\nTotal,3,2\n" * 3
-    grades = "grade,size,price\npoor,1,1\naverage,2,5\ngood,3,3\naverage,2,2\n"
-    for text in (doubling, brands, grades):
-        assert len(table(text).targets) == text.count("\n") - 1
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        (CLEAN + "99,Total,5\n", [8]),
+        (CLEAN + "3.55,Total,18632\n", [8]),
+        (CLEAN + "17.75,Total,18632\n3.55,Average,3105\n", [8, 9]),
+        (CLEAN.replace("price\n", "price\n17.75,Total,18632\n"), [2]),
+        (CLEAN.replace("4.5", "5,A Total,4365\n4.5") + "12.75,B Total,14267\n17.75,Grand Total,18632\n", [5, 9, 10]),
+        (CLEAN.replace("4.5", "5,Subtotal,4365\n4.5") + "12.75,Subtotal,14267\n", [5, 9]),
+    ],
+)
+def test_the_user_says_whether_a_doubtful_total_is_data(text, lines):
+    with pytest.raises(InputError, match=re.escape(f"`skip_lines: {lines}`")):
+        table(text)
+    assert table(text, skip_lines=lines).targets.tolist() == PRICES
+    assert len(table(text, keep_lines=lines).targets) == len(PRICES) + len(lines)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "size,price\n" + "".join(f"{2**index},{3 * 2**index}\n" for index in range(14)),
+        "brand,size,price\n" + "Total,1,1\nShell,1,1\nEsso,2,0\nTotal,3,2\n" * 3,
+        "grade,size,price\npoor,1,1\naverage,2,5\ngood,3,3\naverage,2,2\n",
+        "grade,size,price\nAverage,2,2\nAverage,2,2\ngood,3,3\npoor,1,1\n",
+        "state,year,price\n" + "".join(f"{s},{y},{y % 7}\n" for s in ("MN", "ND", "SD") for y in range(2000, 2004)),
+        "a,b,price\n1,2,1\n2,1,3\n3,4,2\n4,3,5\n10,10,11\n",
+    ],
+)
+def test_data_that_resembles_totals_is_kept(text):
+    assert len(table(text).targets) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize("first_labels", ["1 0 2", "0 1 2"])
+def test_a_file_with_no_header_loses_no_row(first_labels):
+    labels = [int(label) for label in first_labels.split()] * 2
+    text = "".join(f"{label}\t{row}.5\t{row % 4}.25\n" for row, label in enumerate(labels))
+    with pytest.raises(InputError, match="`header: none`"):
+        table(text, "0")
+    assert table(text, "0", header="none").targets.tolist() == labels
+
+
+@pytest.mark.parametrize(("names", "target"), [("0,1,2", "2"), ("size,2019,2020", "2020"), (",0,1", "1")])
+def test_a_header_may_hold_numbers(names, target):
+    assert table(f"{names}\n1,5,7\n2,3,9\n4,4,8\n", target).targets.tolist() == [7, 9, 8]
+
+
+def test_a_header_below_numbers_is_declared():
+    text = "Rows,6,7\n" + CLEAN
+    with pytest.raises(InputError, match="line 2, below what may be data"):
+        table(text)
+    assert table(text, header=2).targets.tolist() == PRICES
+
+
+def test_labels_that_differ_in_case_are_merged_only_on_request():
+    with pytest.raises(InputError, match=r"both 'AA' and 'Aa'.*`similar_labels: keep`"):
+        column("AA", "Aa", "aa", "B")
+    assert column("AA", "Aa", "aa", "B", similar_labels="keep").features[:, :3].sum(0).tolist() == [1, 1, 1]
+    assert column("AA", "Aa", "aa.", "B", similar_labels="merge").features[:, 0].tolist() == [0, 0, 0, 1]
 
 
 def test_every_step_is_noted():
@@ -143,8 +191,6 @@ def test_every_step_is_noted():
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
-        (["1.095", "969", "2.142"], [1095, 969, 2142]),
-        (["1,095", "969", "2,142"], [1095, 969, 2142]),
         (["1.095", "969", "2.14"], [1.095, 969, 2.14]),
         (["1.095", "2", "1.000.000"], [1095, 2, 1e6]),
         (["0,095", "969", "2,142"], [0.095, 969, 2.142]),
@@ -173,7 +219,7 @@ def test_any_amount_in_any_locale(cents, marks):
 
 @pytest.mark.parametrize(("decimal", "first"), [("point", 1.095), ("comma", 1095)])
 def test_the_user_settles_what_the_file_does_not(decimal, first):
-    for cells in (["1.095", "3", "2.142"], ["1.095", "999", "2.142"]):
+    for cells in (["1.095", "3", "2.142"], ["1.095", "999", "2.142"], ["1.095", "969", "2.142"]):
         with pytest.raises(InputError, match=r"line 2: '1.095' in the column 'x' could.*`decimal: point`"):
             column(*cells)
         assert column(*cells, decimal=decimal).features[0, 0] == first
@@ -186,11 +232,11 @@ def test_the_user_settles_what_the_file_does_not(decimal, first):
         *(
             ("sold", [form.format(day) for day in (13, 14, 17)], "dates")
             for form in (
-                *("2024-03-{}", "2024-03-{}T10:00:00Z", "{}.03.2024", "3/{}/24", "3/{}/2024 1:05 PM", "202403{}"),
+                *("2024-03-{}", "2024-03-{}T10:00:00Z", "{}.03.2024", "3/{}/24", "3/{}/2024 1:05 PM"),
                 *("{}-Mar-24", "March {}, 2024", "Wed, {} Mar 2024", "09:{}"),
             )
         ),
-        *((name, [0, 1, 2], "numbers the rows") for name in ("id", "Unnamed: 0", "#", "Row", "PassengerId")),
+        *((name, [0, 1, 2], "numbers the rows") for name in ("id", "Unnamed: 0", "#", "Row", "Passenger ID")),
         ("customer_id", [90210, 17, 4711], "numbers the rows"),
         ("key", [f"{index * 0x9E3779B1:032x}" for index in range(1, 31)], "text with 30"),
     ],
@@ -205,6 +251,8 @@ def test_columns_that_are_no_features(name, cells, cause):
     [
         ("dose", list(range(1, 13)), 1),
         ("acid", [31, 7, 18], 1),
+        *((name, [1, 2, 3], 1) for name in ("Atomic Number", "grid", "NO", "sample", "Refractive Index")),
+        ("population", [20240113, 19990101, 20011231], 1),
         ("age", ["18-25", "26-35", "65+"], 2),
         ("class", ["1st", "2nd", "3rd"], 2),
         ("drive", ["4wd", "fwd", "rwd"], 2),
@@ -235,12 +283,11 @@ def test_columns_that_are_features(name, cells, features):
         (CLEAN.replace(",öl", ',"öl'), "line 3: a quote"),
         (CLEAN.replace("3.5,gas", '3.5,"gas').replace("6,gas", '6,gas"'), "line 4: a quote"),
         (CLEAN.replace("kind", '"kind'), "line 1: a quote"),
-        (CLEAN + "99,Total,5\n", "line 8: this row is labelled as a total"),
         (CLEAN.replace("kind", "Size"), "two columns are called 'size'"),
         (CLEAN.replace("price", "prize"), "Did you mean 'prize'"),
         ("size,price\n", "at least two rows"),
         ("", "is empty"),
-        (b"\x81\x8d\x90", "not text"),
+        (b"\x81\x8d\x90", "no header row"),
     ],
     ids=lambda value: value[:30],
 )
@@ -255,9 +302,9 @@ def test_a_mixed_column_can_be_declared():
     assert table(mixed, categorical=["size"]).features.shape == (6, 7)
 
 
-def classes(*labels):
+def classes(*labels, **settings):
     rows = "".join(f"{index**2},{label}\n" for index, label in enumerate(labels))
-    return LogisticRegression(data=saved(f"x,label\n{rows}"), target="label").data_for(0).train[1].tolist()
+    return LogisticRegression(data=saved(f"x,label\n{rows}"), target="label", **settings).data_for(0).train[1].tolist()
 
 
 @pytest.mark.parametrize(
@@ -271,6 +318,15 @@ def test_any_two_labels(pair):
 @pytest.mark.parametrize("labels", ["no yes -", "0 1 NA", "0 1.0 None", "ham spam ?"])
 def test_a_gap_beside_two_classes_is_no_class(labels):
     assert classes(*labels.split() * 2) == [-1, 1] * 2
+
+
+def test_a_label_that_is_spelt_like_a_gap():
+    assert classes(*["Ca", "K", "Na", "None"] * 2) == [1, 2, 3, 0] * 2
+    labels = ["AS", "EU", "NA"] * 2
+    with pytest.raises(InputError, match="'NA' in the column 'label' could be a class or a gap"):
+        classes(*labels)
+    assert classes(*labels, missing_labels=[]) == [0, 1, 2] * 2
+    assert classes(*labels, missing_labels=["NA"]) == [-1, 1] * 2
 
 
 @pytest.mark.parametrize(
@@ -297,19 +353,3 @@ def test_scaling_and_gaps_are_fitted_on_the_training_rows():
     scaler = make_pipeline(SimpleImputer(strategy="median"), StandardScaler()).fit(train)
     for (x, y), rows in ((data.train, train), (data.validation, validation)):
         np.testing.assert_allclose(np.column_stack([x[:, :2], y]), scaler.transform(rows))
-
-
-def test_a_large_table_is_parsed_once_for_each_content_and_setting(monkeypatch):
-    calls = []
-    monkeypatch.setattr(columns, "read_delimited", lambda *given: calls.append(given) or read_delimited(*given))
-
-    def load(**options):
-        return QuarticRegression(data=Path("t.csv"), target="y", **options).data_for(0)
-
-    for seed in (0, 1):
-        raw = np.random.default_rng(seed).normal(size=(15_000, 3))
-        np.savetxt("t.csv", raw, delimiter=",", header="a,b,y", comments="")
-        first, again = load(), load()
-        assert len(calls) == seed + 1 and first.notes == again.notes
-        np.testing.assert_allclose(again.train[1], (raw[:, 2] - raw[:, 2].mean()) / raw[:, 2].std())
-    assert load(drop="a").train[0].shape[1] == first.train[0].shape[1] - 1

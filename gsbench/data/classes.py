@@ -33,5 +33,7 @@ def numbered_classes(targets: np.ndarray, source: str) -> tuple[list[str], np.nd
             f"{source}: the target has {len(labels)} different values ({listed(labels)}), so these are not classes. "
             "For a quantity, use `quartic_regression` or `dro`."
         )
-    order = np.argsort([label not in _NEGATIVE for label in labels], kind="stable")
+    order = np.arange(len(labels))
+    if values.dtype.kind != "f":
+        order = np.array(sorted(order, key=lambda i: (labels[i].casefold() not in _NEGATIVE, labels[i].casefold())))
     return [labels[index] for index in order], np.argsort(order)[codes]

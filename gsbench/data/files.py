@@ -6,7 +6,6 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +17,6 @@ _DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": gzip.decompress,
     ".xz": lzma.decompress,
 }
-# Among all encodings, a table's few letters are too little to guess from.
-_ENCODINGS = ["utf_16", "cp1252"]
 
 
 def read_text(path: Path) -> str:
@@ -31,25 +28,16 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
 
 
-def _decoded(path: Path, content: bytes) -> str:
-    # Valid UTF-8 is not guessed at: the library takes a UTF-8 € among digits for three Windows letters.
-    with suppress(UnicodeDecodeError):
-        return content.decode("utf-8-sig")
-    from charset_normalizer import from_bytes
-
-    if (best := from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it again as UTF-8 text.")
-    return str(best)
-
-
 def read_exported_text(path: Path) -> str:
     """A data file as spreadsheets and archives give it, possibly compressed. Its lines end in `\\n`."""
+    from bs4 import UnicodeDammit
+
     try:
         content = _DECOMPRESSORS.get(path.suffix.lower(), bytes)(path.read_bytes())
     except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or f"it is not a whole {path.suffix} file"
         raise InputError(f"cannot read {path}: {cause}.") from None
-    text = _decoded(path, content)
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 

@@ -52,7 +52,7 @@ def paper_table(path: Path) -> Table:
     """2,413 rows of 34 standardized features. One is a winsorized copy of the target."""
     try:
         columns = read_cells(path, _TARGET).columns
-        frame = _prepared(pd.DataFrame({name: cells.to_numpy(False) for name, cells in columns.items()}))
+        frame = _prepared(pd.DataFrame({name: cells.to_pylist() for name, cells in columns.items()}))
     except (LookupError, ValueError):
         raise InputError(
             f"{path} is not the paper's Life Expectancy table. For your own table, name the column to "

@@ -13,10 +13,12 @@ from gsbench.core.errors import InputError
 from gsbench.core.problem import Data, Problem
 from gsbench.core.settings import Count, Share
 from gsbench.data.libsvm import read_libsvm
-from gsbench.data.parsed import parsed_once
 from gsbench.data.scaling import standardized_by
 from gsbench.data.table import Table, read_npz, synthetic_table, with_ones
 from gsbench.problems.splits import Split, held_out
+
+# The settings that say how to read a CSV or TSV file.
+_READING = ("categorical", "drop", "decimal", "header", "skip_lines", "keep_lines", "similar_labels", "missing_labels")
 
 
 class TableProblem(Problem):
@@ -28,14 +30,21 @@ class TableProblem(Problem):
     categorical: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     decimal: Literal["point", "comma"] | None = None
+    header: Count | Literal["none"] | None = None
+    skip_lines: tuple[Count, ...] | None = None
+    keep_lines: tuple[Count, ...] | None = None
+    similar_labels: Literal["merge", "keep"] | None = None
+    missing_labels: tuple[str, ...] | None = None
     intercept: bool | None = None
     validation: Share = 0.0
     rows: Count = 2000
     features: Count = 30
 
-    @field_validator("categorical", "drop", mode="before")
+    @field_validator("categorical", "drop", "skip_lines", "keep_lines", "missing_labels", mode="before")
     @classmethod
     def _one_or_several(cls, names: Any) -> Any:
+        if names is None:
+            return None
         return [str(name) for name in names] if isinstance(names, list | tuple) else [str(names)]
 
     @field_validator("target", mode="before")
@@ -54,8 +63,8 @@ class TableProblem(Problem):
     @property
     def _unused_keys(self) -> set[str]:
         if self.data == "synthetic":
-            return {"target", "categorical", "drop", "decimal"}
-        return {"rows", "features"} | (set() if self.target else {"categorical", "drop", "decimal"})
+            return {"target", *_READING}
+        return {"rows", "features"} | (set() if self.target else set(_READING))
 
     def resolved(self) -> dict[str, Any]:
         settings = {key: value for key, value in super().resolved().items() if key not in self._unused_keys}
@@ -79,18 +88,15 @@ class TableProblem(Problem):
     def _is_delimited(self) -> bool:
         return isinstance(self.data, Path) and self.target is not None and self.data.suffix.lower() != ".npz"
 
-    def _parse(self, path: Path) -> Table:
+    def _read_table(self, path: Path) -> Table:
+        if path.suffix.lower() == ".npz":
+            return read_npz(path)
         if self.target is None:
             return read_libsvm(path)
         from gsbench.data.columns import read_delimited
 
-        return read_delimited(path, self.target, self.categorical, self.drop, self.decimal, self.classifies)
-
-    def _read_table(self, path: Path) -> Table:
-        if path.suffix.lower() == ".npz":
-            return read_npz(path)
-        options = [self.target, self.categorical, self.drop, self.decimal, self.classifies]
-        return parsed_once(path, options, lambda: self._parse(path))
+        reading = self.model_dump(include=set(_READING), exclude_none=True)
+        return read_delimited(path, self.target, self.classifies, **reading)
 
     def synthetic(self, rng: np.random.Generator) -> Table:
         return synthetic_table(rng, self.rows, self.features)
