@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from gsbench.api.functions import compare as compare
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from gsbench.api.reports import report as report
     from gsbench.api.results import Results as Results
     from gsbench.api.results import load as load
+    from gsbench.core.built_data import Data as Data
     from gsbench.core.oracle import Oracle as Oracle
-    from gsbench.core.problem import Data as Data
     from gsbench.core.rule import Move as Move
     from gsbench.core.rule import Rule as Rule
     from gsbench.core.span import Span as Span
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 # Names load on first use: torch takes seconds to import, and reading results does not need it.
 _HOMES = {
-    "Data": "core.problem",
+    "Data": "core.built_data",
     "Move": "core.rule",
     "NetworkProblem": "problems.network",
     "Oracle": "core.oracle",

@@ -40,6 +40,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GSBENCH_OFFLINE", "1")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "cache" / "state"))
     monkeypatch.delenv("GSBENCH_DATA_DIR", raising=False)
     monkeypatch.setenv("COLUMNS", "200")
 

@@ -1,5 +1,6 @@
 """Python gives what the command line gives."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -82,3 +83,15 @@ def test_a_failure_is_not_silent(caplog):
     )
     results = gsbench.run(recipe({"name": "./bad.py:Bad", "lr": 0.1}))
     assert not results.ok and "oops" in results.failures[0] and "oops" in caplog.text
+
+
+def test_a_dry_run_stores_nothing():
+    (forecast,) = gsbench.run(recipe(), dry_run=True).forecasts
+    assert forecast["runs"] == 3
+    assert not Path("results").exists()
+
+
+def test_a_traceback_begins_in_the_users_code():
+    Path("bad.py").write_text("import gsbench\nclass Bad(gsbench.Rule):\n    def step(self, *_):\n        1 / 0\n")
+    (failure,) = gsbench.run(recipe({"name": "./bad.py:Bad", "lr": 0.1})).failures
+    assert re.findall(r'File "(.*)"', failure) == ["bad.py"]

@@ -13,6 +13,7 @@ import pytest
 from helpers import CLIPPED, ROOT, curves, recipe, write_recipe
 
 import gsbench
+from gsbench.core.errors import ExecutionError
 from gsbench.engine.machine import cores
 from gsbench.engine.shares import Claims, Offer, Share, share_of
 
@@ -31,7 +32,13 @@ class Mine(Rule):
             late = importlib.import_module("".join(["hel", "per"]))
             extra = sum(float(file.read_text()) for file in HERE.glob("*.extra"))
             state["factor"] = late.FACTOR * (1 + extra) * float(open("mine/scale.txt").read())
+        if oracle.steps == 20:
+            state["factor"] *= float((HERE / "late.txt").read_text())
         return Move(oracle.gradient(w, oracle.draw(self.batch_size)), state["factor"])
+
+class Flagged(Rule):
+    def step(self, w, state, oracle):
+        return Move(oracle.gradient(w, oracle.draw(self.batch_size)), 1 + (HERE / "a.extra").exists())
 
 class Bowl(TensorProblem):
     def build(self, rng):
@@ -45,9 +52,10 @@ class Meeting(Rule):
     place: str
 
     def step(self, w, state, oracle):
-        Path(self.place, str(os.getpid())).touch()
+        if oracle.steps == 10:
+            Path(self.place, str(os.getpid())).touch()
         deadline = time.monotonic() + 120
-        while len(os.listdir(self.place)) < 2:
+        while oracle.steps == 10 and len(os.listdir(self.place)) < 2:
             assert time.monotonic() < deadline
             time.sleep(0.01)
         return Move(oracle.gradient(w, oracle.draw(self.batch_size)))
@@ -94,7 +102,7 @@ def mine():
     (folder := Path("mine")).mkdir()
     table = "x,z,y\n" + "".join(f"{i},{i * i % 7},{i % 5}\n" for i in range(30))
     files = {"rule.py": RULE, "helper.py": "FACTOR = 0.5", "a.extra": "0.25", "scale.txt": "0.9", "table.csv": table}
-    for name, text in files.items():
+    for name, text in (files | {"late.txt": "0.7"}).items():
         (folder / name).write_text(text)
     return folder
 
@@ -142,6 +150,12 @@ def test_chunks_that_a_worker_splits_and_the_optimizers_of_groups_find_their_fil
     assert {run.status for run in found} == {"ok"} and curves(found) == curves(local)
     assert [run.optimizer for run in found] == [run.optimizer for run in local]
 
+    flagged = recipe({"name": "mine/rule.py:Flagged", "lr": 1e-4})
+    with pytest.raises(ExecutionError, match="under `depends_on`"):
+        gsbench.run(flagged, scheduler=cluster.address)
+    found = gsbench.run(flagged | {"depends_on": "mine/a.extra"}, scheduler=cluster.address).runs
+    assert curves(found) == curves(gsbench.run(flagged, out="local", device="cpu").runs)
+
 
 @pytest.mark.skipif(cores() < 2, reason="needs two cores")
 def test_a_late_worker_runs_a_job_on_each_thread_and_a_network_on_its_share(cluster, mine, tmp_path):
@@ -164,7 +178,9 @@ def test_a_dead_scheduler_gives_one_message_and_keeps_what_was_finished(cluster,
     with after_the_first_result(cluster.scheduler.kill):
         failure = cli("run", study, "--scheduler", cluster.address, code=1)
     assert "stopped answering" in failure.stderr and "Traceback" not in failure.stderr
-    assert ", 0 reused" not in cli("run", study).stderr
+    kept = 3 * len(list(Path("results/runs").glob("*.json")))
+    assert 0 < kept < 60
+    assert f"{60 - kept} runs computed, {kept} reused" in cli("run", study).stderr
 
 
 @pytest.mark.cuda

@@ -14,6 +14,7 @@ from torch.optim import SGD, AdamW
 
 from gsbench.core.errors import InputError
 from gsbench.engine.training import Training
+from gsbench.planning.problems import TRIAL_STEPS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using backward", "ignore:.*lr_scheduler.step", "ignore:.*torch.jit")
 
@@ -310,17 +311,21 @@ def steps_taken(monkeypatch):
 @pytest.mark.parametrize("name", ["torch.optim.AdamW", "schedulefree.SGDScheduleFree", "InheritedSigns", "Signs"])
 def test_an_elementwise_class_holds_its_seeds_in_one_object(steps_taken, name):
     run({"name": reference(name), "lr": 1e-4, "schedule": "cosine"}, options={"jobs": 1})
-    assert len(steps_taken) == 30
+    assert len(steps_taken) == TRIAL_STEPS + 30
 
 
 def test_a_late_error_in_every_run_costs_three_runs(steps_taken):
     runs = run({"name": reference("FailsLate"), "lr": [0.1, 0.2, 0.3, 0.4]}, seeds=8, options={"jobs": 1})
-    assert len(runs) == 32 and all("too late" in own.error for own in runs) and len(steps_taken) == 3 * 26
+    assert (
+        len(runs) == 32
+        and all("too late" in own.error for own in runs)
+        and len(steps_taken) == 4 * TRIAL_STEPS + 3 * 26
+    )
 
 
 def test_a_late_error_in_a_class_stops_only_its_own_runs(steps_taken):
     runs = run({"name": reference("Fragile"), "lr": [0.001, 0.01]}, options={"jobs": 1})
     assert [own.status for own in runs] == ["ok"] * 3 + ["failed"] * 3 and "too fast" in runs[-1].error
-    assert len(steps_taken) == 1 + 30
+    assert len(steps_taken) == 2 * TRIAL_STEPS + 1 + 30
     for ours, alone in zip(runs, run({"name": reference("Fragile"), "lr": 0.001}, out="alone"), strict=False):
         np.testing.assert_allclose(ours.curve["objective"], alone.curve["objective"], rtol=1e-10)

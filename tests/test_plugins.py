@@ -144,7 +144,7 @@ def test_an_edit_to_a_plug_in_is_never_answered_from_the_store(plain, file, old,
     before = run(plain)
     Path(file).write_text(Path(file).read_text().replace(old, new))
     after = run(plain)
-    assert after[0].id != before[0].id and curves(after) != curves(before)
+    assert curves(after) != curves(before)
 
 
 def test_an_edit_to_a_data_file_is_never_answered_from_the_store():

@@ -19,6 +19,7 @@ from gsbench.core.recipe_text import recipe_text
 from gsbench.recipe.document import Origin, parse
 
 SGD = {"name": "sgd", "lr": 1e-4, "batch_size": 8}
+DECLARED = ["factor.txt", "my code/own.txt"]
 PLUGIN = """
 import torch
 from pathlib import Path
@@ -54,25 +55,35 @@ def project(tmp_path, monkeypatch):
     return move_report
 
 
-def script(*arguments):
+def script(*arguments, code=0):
     """Runs the real script, from another folder, with a `gsbench` that is this checkout."""
-    (tools := Path("../tools").resolve()).mkdir()
+    (tools := Path("../tools").resolve()).mkdir(exist_ok=True)
     (tools / "gsbench").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m gsbench "$@"\n')
     (tools / "gsbench").chmod(0o755)
     environment = os.environ | {"PATH": f"{tools}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
     command = [Path("reproduce.sh").resolve(), *arguments]
     done = subprocess.run(command, cwd=tools, env=environment, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    assert done.returncode == code, done.stderr
+    return done.stderr if code else done.stdout
 
 
 def test_a_comparison_with_a_plugin_and_a_table(cli, project):
     problem = {"name": "quartic_regression", "data": "table.csv", "target": "y"}
     names = ["./my code/shrunk.py:Shrunk", "clip_sgd"]
-    arguments = ["--recipe", write_recipe(problem=problem), "--trials", 6, "--seeds", 6, "--target", 1, "--json"]
+    arguments = [
+        "--recipe",
+        write_recipe(problem=problem, depends_on=DECLARED),
+        "--trials",
+        6,
+        "--seeds",
+        6,
+        "--target",
+        1,
+        "--json",
+    ]
     first = strict_json(cli("compare", *names, *arguments).stdout)
     Path("my code/constants.py").write_text("SHRINK = 0.0\n")  # The report must hold the code that ran.
-    cli("report", "--format", "markdown")
+    cli("report", "--format", "reproduce", "--with-data")
     project()
     assert "torch==" in Path("reproduce/requirements.txt").read_text()
     assert not any(re.search(r"\.\./|project", path.read_text()) for path in Path().rglob("*.yaml"))
@@ -85,8 +96,13 @@ def test_a_comparison_of_stored_runs_of_a_module(cli, project, monkeypatch):
     monkeypatch.syspath_prepend("my code")
     cli("run", write_recipe({"name": "shrunk.Shrunk", "lr": 1e-3}, CLIPPED, SGD, seeds=8))
     stored = gsbench.compare("Shrunk", "sgd", results="results", target=30)
-    gsbench.report(stored, formats="markdown")
+    gsbench.report(stored, formats="reproduce")
     project()
+
+    lacking = re.findall(r"This report lacks (.*), which a plug-in read", script(code=2))
+    assert sorted(lacking) == ["reproduce/plugins/factor.txt", "reproduce/plugins/my code/own.txt"]
+    for name, text in zip(sorted(lacking), ("0.8", "0.9"), strict=True):
+        Path(name).write_text(text)
     (again,) = strict_json(script("--out", "elsewhere", "--json"))["comparisons"]
     assert again["sentence"] == stored.verdicts().sentence[0]
 
@@ -110,7 +126,6 @@ def test_what_a_page_prints_runs_without_its_folder(cli, project, command):
     first = cli(*command.split()).stdout
     cli("report", "--format", "html")
     project()
-    shutil.rmtree("reproduce")
     Path("reproduce").mkdir()
     names = from_the_page('<code class="file">(.*?)</code>')
     for name, text in zip(names, from_the_page('<pre class="recipe">(.*?)</pre>'), strict=True):
@@ -121,7 +136,7 @@ def test_what_a_page_prints_runs_without_its_folder(cli, project, command):
 
 
 def test_a_report_of_the_first_format_gets_its_commands(cli):
-    cli("report", ROOT / "tests" / "format1", "--format", "html", "--to", ".")
+    cli("report", ROOT / "tests" / "format1", "--format", "html", "--format", "reproduce", "--to", ".")
     lines = from_the_page('<pre class="command">(.*?)</pre>')[0].strip().splitlines()
     assert sorted(line.split()[1] for line in lines) == ["probe", "run", "sweep"]
     for line in lines:
@@ -131,7 +146,9 @@ def test_a_report_of_the_first_format_gets_its_commands(cli):
 def test_changed_data_is_not_passed_off_as_the_original(cli, project):
     cli("run", write_recipe(problem={"name": "quartic_regression", "data": "table.csv", "target": "y"}))
     Path("table.csv").write_text("a,y\n1,2\n")
-    assert "table.csv has moved or changed" in cli("report", "--format", "markdown", "--to", "out").stderr
+    assert (
+        "table.csv has moved or changed" in cli("report", "--format", "reproduce", "--with-data", "--to", "out").stderr
+    )
     assert not Path("out/reproduce/data").exists()
 
 

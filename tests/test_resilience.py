@@ -16,6 +16,7 @@ from helpers import CLIPPED, curves, image_file, run, strict_json, write_recipe
 
 import gsbench
 from gsbench.cli.main import commands
+from gsbench.engine.oracle import CountingOracle
 from gsbench.engine.training import Training
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="forks the test process")
@@ -131,9 +132,13 @@ def test_a_checkpoint_resumes_to_the_same_curve(monkeypatch, optimizer, network)
     )
     optimizer, step, taken = optimizer | {"lr": 1e-3, "batch_size": 8, "schedule": "cosine"}, Training.step, []
 
+    stopped = []
+
     def counted(training):
-        taken.append(training.oracle.steps)
-        if len(taken) == 8:
+        if type(training.oracle) is CountingOracle:  # Not among a plug-in's first steps in miniature.
+            taken.append(training.oracle.steps)
+        if len(taken) == 8 and not stopped:
+            stopped.append(True)
             raise KeyboardInterrupt
         return step(training)
 

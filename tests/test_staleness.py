@@ -3,6 +3,7 @@
 import importlib
 import os
 import py_compile
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -13,13 +14,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import CLIPPED, ROOT, curves, run, write_recipe
+from helpers import CLIPPED, ROOT, curves, recipe, run, write_recipe
 
 import gsbench
-from gsbench.engine import identity
+from gsbench.core.built_data import bytes_of
 from gsbench.engine.checkpoint import Checkpoint
-from gsbench.loading.registry import resolve
-from gsbench.loading.usage import files_used
 
 HEAD = """
 import functools, importlib, os, runpy, sqlite3
@@ -104,6 +103,14 @@ def in_text(path):
     return lambda value: write(path, str(value))
 
 
+def in_a_variable(value):
+    os.environ.update(factor=str(value))
+
+
+def in_a_flag(value):
+    write("mine/factor/on" if value == 2 else "mine/factor/other", "")
+
+
 def in_source(value):
     write("mine/factor.py", f"K = {value}")
 
@@ -123,7 +130,11 @@ WAYS = {
     "listing": ("len(list(HERE.glob('*.part')))", lambda value: write(f"mine/{value}.part", "")),
     "many files": ("sum(np.loadtxt(file) for file in (HERE / NAME).iterdir())", in_many_files),
     "appears": ("1 + (HERE / 'on.flag').exists()", lambda value: value == 2 and write("mine/on.flag", "")),
-    "variable": ("os.getenv(NAME)", lambda value: os.environ.update(factor=str(value))),
+    "flag in a folder": ("1 + (HERE / NAME / 'on').exists()", in_a_flag),
+    "setdefault": ("os.environ.setdefault('factor', '1')", in_a_variable),
+    "copied variables": ("os.environ.copy()[NAME]", in_a_variable),
+    "expandvars": ("os.path.expandvars('$factor')", in_a_variable),
+    "variable": ("os.getenv(NAME)", in_a_variable),
 }
 
 
@@ -140,6 +151,79 @@ def test_a_changed_input_is_run_again_and_an_unchanged_one_is_not(way, role, mon
         before = stored_files()
         assert factors(optimizer, problem=problem) == {value} and stored_files() == before
         assert {factor_of(result) for result in gsbench.load("results").runs} == {value}
+
+
+LATE = """
+import os
+from pathlib import Path
+from gsbench import Move, Rule
+
+class Late(Rule):
+    def step(self, w, state, oracle):
+        factor = float({}) if oracle.steps == 9 else 1.0
+        return Move(oracle.gradient(w, oracle.draw(self.batch_size)), factor)
+"""
+
+
+def last_factor(**changes):
+    (result,) = run(
+        MINE | {"name": "mine/late.py:Late"}, problem=BOWL, seeds=1, budget={"steps": 10}, evaluations=10, **changes
+    )
+    before, after = result.curve["objective"][-2:]
+    return round(10 * (1 - (after / before) ** 0.5), 6)
+
+
+@pytest.mark.parametrize(
+    ("expression", "store", "declared"),
+    [
+        ("open('factor').read()", in_text("factor"), []),
+        ("os.environ.get('factor', 1)", lambda value: value == 2 and in_a_variable(2), []),
+        ("__import__('fac' + 'tor').K", in_source, []),
+        ("1 + Path('mine/factor/on').exists()", in_a_flag, ["mine/factor"]),
+    ],
+    ids=["file", "variable", "module", "depends_on"],
+)
+def test_an_input_that_matters_only_late_counts(expression, store, declared, monkeypatch):
+    monkeypatch.setenv("factor", "")
+    monkeypatch.delenv("factor")
+    write("mine/late.py", LATE.format(expression))
+    for value in (1, 2):
+        store(value)
+        assert last_factor(depends_on=declared) == value
+        before = stored_files()
+        assert last_factor(depends_on=declared) == value
+        assert stored_files() == before
+
+
+def test_a_file_that_is_edited_during_a_run_is_not_taken_for_what_ran():
+    write("mine/late.py", LATE.format("[open('factor').read(), os.system('echo 2 > factor')][0]"))
+    write("factor", "1")
+    assert [last_factor(), last_factor()] == [1, 2]
+
+
+def test_a_missing_dependency_is_refused(cli):
+    assert "depends_on: no file or folder" in cli("run", write_recipe(depends_on="confg"), code=2).stderr
+
+
+@pytest.mark.parametrize(("start", "first_builds"), [("np.ones(1)", 2), ("1 + rng.random(1)", 9)])
+def test_data_is_built_once_for_each_seed_that_differs(start, first_builds):
+    counted = f"print(file=open('builds', 'a')) or Data(train=(np.zeros((4, 1)),), start={start})"
+    plug_in("1")
+    write("mine/problem.py", re.sub(r"Data\(train.*", counted, Path("mine/problem.py").read_text()))
+    study = recipe(SGD, CLIPPED, problem="mine/problem.py:Bowl", seeds=9, **SHORT)
+    for expected in (first_builds, 1):
+        write("builds", "")
+        gsbench.run(study, jobs=1)
+        assert len(Path("builds").read_text()) == expected
+
+
+@pytest.mark.parametrize("holder", ["np.zeros(5000)", "torch.zeros(5000).data", "[0.0] * 5000"])
+def test_no_run_sees_what_another_left_in_its_class(holder):
+    counting = f"    room = {holder}\n    def __init__"
+    source = OPTIMIZER.replace("    def __init__", counting).replace("factor()", "(1 + float(self.room[0]))")
+    write("mine/opt.py", HEAD.format(expression=1) + source + "        self.room[0] += 1\n")
+    for result in run(MINE, problem=BOWL, seeds=3, **SHORT):
+        np.testing.assert_allclose(result.curve["objective"], 0.5 * np.array([1, 0.9, 0.9 * 0.8]) ** 2)
 
 
 def test_a_file_read_once_counts_for_later_runs_of_that_process():
@@ -195,8 +279,8 @@ def test_a_moved_folder_reuses_its_runs_and_follows_its_own_files(monkeypatch, t
     before = stored_files()
     (result, _) = run(MINE, problem=BOWL, seeds=2, **SHORT)
     assert stored_files() == before
-    used = files_used(resolve("optimizers", MINE["name"], Path())[0], result.plugins)
-    assert used == {Path(name).resolve() for name in ("mine/opt.py", "mine/factor.py", "factor")}
+    used = {item.name for item in result.plugins[0].inputs if item.kind in ("source", "file")}
+    assert used == {"opt.py", "factor.py", "../factor"}
     write("factor", "3")
     assert factors(MINE) == {3}
 
@@ -341,7 +425,7 @@ def test_data_of_any_form_is_hashed_by_content():
         return [tensor.T, nested, tensor.to_sparse(), sparse.csr_array(tensor.numpy()), np.array([value], object)]
 
     def content(data):
-        return b"".join(identity._bytes_of(data))
+        return b"".join(bytes_of(data))
 
     for first, again, other in zip(forms(1), forms(1), forms(2), strict=True):
         assert content(first) == content(again) != content(other)

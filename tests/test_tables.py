@@ -322,7 +322,7 @@ def test_a_gap_beside_two_classes_is_no_class(labels):
 
 def test_a_label_that_is_spelt_like_a_gap():
     assert classes(*["Ca", "K", "Na", "None"] * 2) == [1, 2, 3, 0] * 2
-    labels = ["AS", "EU", "NA"] * 2
+    labels = ["ham", "jam", "NA"] * 2
     with pytest.raises(InputError, match="'NA' in the column 'label' could be a class or a gap"):
         classes(*labels)
     assert classes(*labels, missing_labels=[]) == [0, 1, 2] * 2

@@ -12,7 +12,7 @@ from helpers import ROOT
 SHORTER = {
     "run": "--seeds 2",
     "compare": "--trials 4 --seeds 4 --set search.studies=2 --set search.seeds=1 --set budget.gradients=640",
-    "report": "--format latex --format pdf --metric objective",
+    "report": "--format latex --format pdf --format reproduce --metric objective",
 }
 
 

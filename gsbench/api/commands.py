@@ -97,7 +97,7 @@ class Command(ABC):
 
     def _keep_for_reproduction(self, results: Results, session: Session) -> None:
         used = {id(plugin): plugin for run in results.runs for plugin in run.plugins}
-        packer = Packer(DataFinder(session.options.data_dir, offline=True), list(used.values()))
+        packer = Packer(DataFinder(session.options.data_dir, offline=True), self.plans, list(used.values()))
         packer.packed.arguments = self._arguments([packer.add_recipe(plan) for plan in self.plans])
         for plan, path in zip(self.plans, results.recipes, strict=False):
             packer.add_found(f"{plan.name}-settings", load_plan(path))

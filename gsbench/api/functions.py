@@ -22,6 +22,7 @@ from gsbench.core.names import UNITS
 from gsbench.engine.options import Options
 from gsbench.engine.session import Session
 from gsbench.planning.plan import RecipeSource
+from gsbench.planning.problems import begin_command
 from gsbench.recipe.document import import_path
 
 Seeds = int | Sequence[int] | None
@@ -37,6 +38,7 @@ class How(TypedDict, total=False):
     scheduler: str | None
     offline: bool
     force: bool
+    dry_run: bool
     checkpoint_every: float
 
 
@@ -45,7 +47,13 @@ def _perform(command: Command, how: How) -> Results:
     data_dir = how.get("data_dir") or os.environ.get("GSBENCH_DATA_DIR")
     options |= {"out": Path(how.get("out", "results")), "data_dir": Path(data_dir) if data_dir else None}
     options.setdefault("offline", os.environ.get("GSBENCH_OFFLINE", "").lower() in ("1", "true", "yes", "on"))
+    begin_command()
     command.check()
+    if how.get("dry_run"):
+        from gsbench.api.forecast import forecast
+
+        session = Session(Options(**options))
+        return Results(forecasts=[forecast(plan, session, command) for plan in command.plans])
     return command.perform(Session(Options(**options), ProgressBar()))
 
 
@@ -68,6 +76,7 @@ def run(recipe: RecipeSource, *, overrides: Sequence[str] = (), seeds: Seeds = N
         scheduler: The address of a Dask cluster to run on.
         offline: Never download. The default is `GSBENCH_OFFLINE`.
         force: Compute stored runs again.
+        dry_run: Run and store nothing. `.forecasts` then says what would run, and for how long.
         checkpoint_every: The seconds between the checkpoints of a long run.
 
     Example:

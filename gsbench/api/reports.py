@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -108,6 +109,7 @@ def report(
     *,
     to: str | Path | None = None,
     formats: str | Sequence[str] = FORMATS,
+    with_data: bool = False,
     metrics: str | Sequence[str] = (),
     cost: str | None = None,
     target: str | float | None = None,
@@ -126,7 +128,8 @@ def report(
         results: What another function returned, or results folders and files. The default is the latest
             experiment in `out`.
         to: The folder to write. The default is one under `out`/reports.
-        formats: Any of markdown, latex, csv, png, pdf, svg and html.
+        formats: Any of markdown, latex, csv, png, pdf, svg, html and reproduce. An earlier report's files are removed.
+        with_data: Give `reproduce.sh` a copy of the data that the recipe declares.
         metrics: Show only these metrics.
         cost: The unit of cost: samples, gradients, steps, epochs or seconds. The default is the budget's.
         target: Another target, as in `20` or `"grad_norm=1e-2"`.
@@ -143,8 +146,9 @@ def report(
     Returns:
         The folder that holds the report.
     """
-    from gsbench.reporting.files import report_folder, write_report
-    from gsbench.reporting.reproduction import write_reproduction
+    from gsbench.reporting.files import report_files, report_folder
+    from gsbench.reporting.folder import write_folder
+    from gsbench.reporting.reproduction import reproduction_files
 
     for name in listed(formats):
         require_choice("formats", name, FORMATS)
@@ -154,6 +158,7 @@ def report(
     shown = viewed(results if isinstance(results, Results) else opened(results, Path(out)), cost, target)
     shown = by_metrics(shown, listed(metrics))
     folder = Path(to) if to else report_folder(Path(out), shown)
-    write_report(folder, shown, shown.parts(), listed(formats), listed(metrics), looks)
-    write_reproduction(folder, shown)
+    files = report_files(shown, shown.parts(), listed(formats), listed(metrics), looks)
+    reproduction = reproduction_files(shown, with_data) if "reproduce" in listed(formats) or with_data else ()
+    write_folder(folder, chain(files, reproduction))
     return folder

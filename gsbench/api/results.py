@@ -37,11 +37,13 @@ class Results(collection.Results):
         recipes: What a sweep, a comparison or a probe found, ready to run: one recipe for each problem.
         failures: Each distinct error that a run or a tuning trial met.
         expectations: For each bound under `expect`, whether it holds and a sentence that says so.
+        forecasts: After a dry run, what each recipe would run and the seconds that this should take.
     """
 
     recipes: list[Path] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     expectations: list[tuple[bool, str]] = field(default_factory=list)
+    forecasts: list[dict[str, Any]] = field(default_factory=list)
 
     @cached_property
     def sections(self) -> list[Section]:
@@ -121,6 +123,8 @@ class Results(collection.Results):
         return plot(chosen_chart(self.parts(), what, cost, problem, protocol), ax)
 
     def __repr__(self) -> str:
+        if self.forecasts:
+            return "\n".join(["<gsbench.Results of a dry run>", *map(str, self.forecasts)])
         headlines = [f"  {part.title}: {part.headline}" for part in self._parts if part.headline]
         problems = len({run.context for run in self.runs})
         counts = f"runs={len(self.runs)}, methods={len({run.label for run in self.runs})}, problems={problems}"

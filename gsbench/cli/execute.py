@@ -14,10 +14,12 @@ from gsbench.cli.output import print_results, say, write_files
 from gsbench.engine.machine import keep_freed_memory
 from gsbench.engine.options import Options
 from gsbench.engine.session import Interrupted, Session
+from gsbench.planning.problems import begin_command
 
 
 def _session(shared: Shared) -> Session:
     keep_freed_memory()
+    begin_command()
     same = {name: value for name, value in vars(shared).items() if name in Options.__dataclass_fields__}
     return Session(Options(**same, whole_curves=shared.as_json or shared.report), ProgressBar())
 

@@ -17,6 +17,7 @@ from gsbench.core.names import FORMATS, UNITS
     type=click.Choice(["terminal", *FORMATS]),
     help="Write only these; `terminal` writes no file. Default: all.",
 )
+@click.option("--with-data", is_flag=True, help="Add the data that the recipe declares, for reproduce.sh.")
 @click.option("--cost", type=click.Choice(UNITS), help="The unit of cost in tables and figures. Default: the budget's.")
 @click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Show only these in tables and figures.")
 @target_option
@@ -43,6 +44,7 @@ from gsbench.core.names import FORMATS, UNITS
 def report(
     paths: tuple[Path, ...],
     formats: tuple[str, ...],
+    with_data: bool,
     cost: str | None,
     metrics: tuple[str, ...],
     target: str | None,
@@ -73,6 +75,6 @@ def report(
     columns = None if written or as_json or metrics else [goal.metric] if goal else []
     results = by_metrics(viewed(opened(paths, out, columns), cost, target), metrics)
     output.print_results(results, as_json)
-    if written:
-        files = {"to": folder, "formats": written, "metrics": metrics, "out": out}
+    if written or with_data:
+        files = {"to": folder, "formats": written, "metrics": metrics, "out": out, "with_data": with_data}
         output.write_files(results, **files, **size, **axes, titles=not untitled, style=style)

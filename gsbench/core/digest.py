@@ -6,11 +6,11 @@ from typing import Any
 
 import orjson
 
-_LENGTH = 20
+DIGEST_LENGTH = 20
 
 
 def digest_bytes(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:_LENGTH]
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
 
 
 def digest(value: Any) -> str:
@@ -19,8 +19,14 @@ def digest(value: Any) -> str:
 
 
 def files_under(path: Path) -> list[Path]:
-    """The file itself, or every file in the folder."""
-    return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+    """The file itself, or every file in the folder but Python's cached bytecode."""
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.rglob("*") if file.is_file() and file.parent.name != "__pycache__")
+
+
+def size_of(path: Path) -> int:
+    return sum(file.stat().st_size for file in files_under(path))
 
 
 def sha256(file: Path) -> str:

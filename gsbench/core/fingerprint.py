@@ -6,6 +6,7 @@ Libraries' instances are looked into, but only users' own classes, functions and
 import random
 import sys
 import sysconfig
+import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
@@ -17,8 +18,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from gsbench.core.built_data import BuiltData, bytes_of
+
 _PLAIN = (type(None), bool, int, str, bytes, range, torch.dtype, torch.device)
-_LONGEST = 1000
+# Attributes that Python and pydantic add to a class as it is used.
+_BOOKKEEPING = ("__pydantic", "__signature", "__slotnames", "__builtins", "_abc")
 _LIBRARIES = (str(Path(__file__).parents[1]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 
 
@@ -40,15 +44,22 @@ def _named_by(function: FunctionType) -> list[Any]:
 
 
 def _attributes(value: Any) -> list[Any]:
-    return [item for name, item in vars(value).items() if not name.startswith(("__pydantic", "__builtins", "_abc"))]
+    return [item for name, item in vars(value).items() if not name.startswith(_BOOKKEEPING)]
+
+
+def _checksum(array: Any) -> int:
+    checksum = 0
+    for part in bytes_of(array):
+        checksum = zlib.crc32(part, checksum)
+    return checksum
 
 
 def _look(value: Any) -> tuple[Any, list[Any]]:
     """What stands for a value itself, and the values that it holds."""
     if isinstance(value, torch.Tensor):
-        return (id(value), 0 if value.requires_grad or value.is_inference() else value._version), []
+        return (id(value), 0 if value.requires_grad or value.is_meta else _checksum(value)), []
     if isinstance(value, np.ndarray):
-        return (value.tobytes() if value.size <= _LONGEST else id(value)), []
+        return _checksum(value), []
     if isinstance(value, np.random.Generator):
         return repr(value.bit_generator.state), []
     if isinstance(value, np.random.RandomState):
@@ -58,9 +69,9 @@ def _look(value: Any) -> tuple[Any, list[Any]]:
     if isinstance(value, torch.Generator):
         return value.get_state().numpy().tobytes(), []
     if isinstance(value, Mapping):
-        return len(value), [item for pair in list(value.items())[-_LONGEST:] for item in pair]
+        return len(value), [item for pair in list(value.items()) for item in pair]
     if isinstance(value, list | tuple | set | frozenset | deque):
-        return len(value), list(value)[-_LONGEST:]
+        return len(value), list(value)
     if isinstance(value, MethodType):
         return None, [value.__func__, value.__self__]
     if isinstance(value, staticmethod | classmethod):
@@ -78,7 +89,7 @@ def _look(value: Any) -> tuple[Any, list[Any]]:
         return None, [] if _is_library(value.__module__) else [*_attributes(value), *value.__bases__]
     if isinstance(value, ModuleType):
         return None, [] if _is_library(value.__name__) else _attributes(value)
-    if isinstance(value, Logger):
+    if isinstance(value, Logger | BuiltData):
         return None, []
     if isinstance(value, Iterator):  # It hides its place, so it counts as changed.
         return object(), []

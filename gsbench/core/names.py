@@ -3,7 +3,7 @@
 import re
 
 UNITS = ("samples", "gradients", "steps", "epochs", "seconds")
-FORMATS = ("markdown", "latex", "csv", "png", "pdf", "svg", "html")
+FORMATS = ("markdown", "latex", "csv", "png", "pdf", "svg", "html", "reproduce")
 
 
 def spelling(name: str) -> str:

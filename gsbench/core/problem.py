@@ -3,34 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gsbench.core.built_data import BuiltData
+from gsbench.core.built_data import Data as Data
 from gsbench.core.effort import Effort
 from gsbench.core.layout import Layout
 from gsbench.core.settings import Settings
-from gsbench.core.streams import generator
 from gsbench.core.vector import Lanes
 
 _DRAWS_PER_BLOCK = 8192
-
-
-@dataclass(frozen=True)
-class Data:
-    """One seed's data. A split is a tuple of arrays with a row per sample; for a network, also a dict or a data set."""
-
-    train: Any = ()
-    start: Any = None
-    """The starting parameters, of any shape. A network brings its own."""
-    validation: Any = ()
-    test: Any = ()
-    truth: Any = None
-    """Anything else that the problem drew, such as a planted solution."""
-    notes: tuple[str, ...] = ()
-    """What was done to the user's file, to be shown with the results."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +93,11 @@ class Instance(ABC):
         """Each lane's state beside its weights, which a checkpoint must hold."""
         return []
 
+    @property
+    def can_be_saved(self) -> bool:
+        """Whether `state_dict` holds all that has changed in the lanes since their start."""
+        return True
+
     def load_state_dict(self, saved: list[dict[str, Any]]) -> None:  # noqa: B027
         """The reverse of `state_dict`."""
 
@@ -125,7 +117,14 @@ class Problem(Settings):
         return self.model_dump(exclude_none=True)
 
     def data_for(self, seed: int) -> Data:
-        return self.build(generator(seed, "instance"))
+        return self.built_data.get(seed, self._prepared)
+
+    @cached_property
+    def built_data(self) -> BuiltData:
+        return BuiltData()
+
+    def _prepared(self, rng: np.random.Generator) -> Data:
+        return self.build(rng)
 
     @property
     def optimum(self) -> float | None:

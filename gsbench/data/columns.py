@@ -183,7 +183,8 @@ def _missing_classes(column: _Column) -> Collection[str]:
         return GAPS
     if len(cells - {""}) == 2:
         return {""}
-    for cell in sorted(cells & _CLASS_OR_GAP):
+    are_codes = all(len(cell) == 2 for cell in cells - _NEVER_A_CLASS)  # As EU, AS and NA are.
+    for cell in () if are_codes else sorted(cells & _CLASS_OR_GAP):
         raise InputError(
             f"{column.path}: '{cell}' in the column '{column.name}' could be a class or a gap. Set "
             f"`missing_labels: []` if it is a class, or `missing_labels: ['{cell}']` if it is a gap."

@@ -1,11 +1,13 @@
 """Finds the file behind a recipe's `data`: a path, or a named data set pinned by sha256."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from gsbench.core.digest import sha256
+from gsbench.core.digest import digest_path, sha256, size_of
 from gsbench.core.errors import InputError, MissingDataError, suggest
+from gsbench.core.private import GUESSABLE_BYTES, keyed_digest
 
 
 class Source(NamedTuple):
@@ -39,6 +41,17 @@ NAMED = {
     ),
     "a1a": Source("a1a", f"{_LIBSVM}/a1a", "eb54c45f1bdb51286f803dd092eb8202b44637a858fc6c4e533a2d64a0d94b4e"),
 }
+
+
+@cache
+def data_hash(path: Path) -> str:
+    """Of a file or folder as the command first found it."""
+    return digest_path(path)
+
+
+def declared_digest(path: Path) -> str:
+    """The same, in a form that gives no short secret away."""
+    return keyed_digest(data_hash(path)) if size_of(path) < GUESSABLE_BYTES else data_hash(path)
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ from distributed.client import ClosedClientError
 from distributed.utils import silence_logging_cmgr
 
 from gsbench.core.errors import ExecutionError, InputError
+from gsbench.core.private import machine_key
 from gsbench.engine.cluster_worker import MirrorPlugin, Order, carry_out
 from gsbench.engine.identity import source_digest
-from gsbench.engine.mirror import Mirror, brought_home, moved
+from gsbench.engine.mirror import brought_home, lacked_files, moved, needed_files
 from gsbench.engine.runner import Job, Result
 from gsbench.results.inputs import PluginInputs
 
@@ -24,16 +25,25 @@ _PATIENCE_SECONDS = 10
 
 
 def _finished(
-    client: Client, jobs: Sequence[Job], device: str, mirror: Mirror
+    client: Client, jobs: Sequence[Job], device: str, files: dict[Path, bytes]
 ) -> Generator[tuple[Job, tuple[Result, list[PluginInputs]]], None, None]:
-    contents = {moved(path, Path()): content for path, content in mirror.contents().items()}
-    plugin = MirrorPlugin(f"gsbench-{uuid.uuid4().hex}", contents)
+    contents = {moved(path, Path()): content for path, content in files.items()}
+    plugin = MirrorPlugin(f"gsbench-{uuid.uuid4().hex}", contents, moved(Path.cwd(), Path()))
     client.register_plugin(plugin)
     futures = {}
     try:
         for job in jobs:
             alone = job.chunk.task.timed or (job.chunk.threads is None and device == "cpu")
-            order = Order(pickle.dumps(job), device, job.chunk.threads, alone, plugin.name, Path.cwd(), source_digest())
+            order = Order(
+                pickle.dumps(job),
+                device,
+                job.chunk.threads,
+                alone,
+                plugin.name,
+                Path.cwd(),
+                source_digest(),
+                machine_key(),
+            )
             futures[client.submit(carry_out, order, pure=False, retries=1)] = job
         for future in as_completed(futures, loop=client.loop):
             yield futures.pop(future), future.result()
@@ -59,10 +69,10 @@ def run_on_cluster(jobs: Sequence[Job], device: str, address: str) -> Iterator[t
             if not client.nthreads():
                 print(f"Waiting for workers to join {address}.", file=sys.stderr)
             while jobs:
-                mirror, again = Mirror.for_jobs(jobs), []
-                with closing(_finished(client, jobs, device, mirror)) as finished:
+                files, again = needed_files(jobs), []
+                with closing(_finished(client, jobs, device, files)) as finished:
                     for job, (result, used) in finished:
-                        if mirror.lacked(job, used):
+                        if lacked_files(job, used, files):
                             again.append(job)
                         elif isinstance(result, bytes):
                             yield job, result

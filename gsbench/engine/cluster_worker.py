@@ -19,11 +19,12 @@ from typing import TYPE_CHECKING, Any
 from distributed import Reschedule, WorkerPlugin, get_client, get_worker
 from distributed.comm.addressing import get_address_host
 
+from gsbench.core import private
 from gsbench.core.errors import ExecutionError
 from gsbench.engine.shares import Claims, Offer, Share, share_of
 
 if TYPE_CHECKING:
-    from gsbench.engine.runner import Result
+    from gsbench.engine.runner import Job, Result
     from gsbench.results.inputs import PluginInputs
 
     Answer = tuple[Result, list[PluginInputs]]
@@ -48,20 +49,22 @@ class Order:
     folder: Path
     """The command's working folder."""
     source: str
+    key: bytes
+    """For the hashes of plug-ins' inputs, which the command's machine must be able to check."""
 
 
 class MirrorPlugin(WorkerPlugin):
     """Lays the plug-ins and data out on every worker, those that join later too."""
 
-    def __init__(self, name: str, contents: dict[Path, bytes | None]) -> None:
-        self.name, self._contents = name, contents
+    def __init__(self, name: str, contents: dict[Path, bytes], working_folder: Path) -> None:
+        self.name, self._contents, self._working_folder = name, contents, working_folder
 
     def setup(self, worker: Any) -> None:
+        root = Path(worker.local_directory, self.name)
+        (root / self._working_folder).mkdir(parents=True, exist_ok=True)
         for path, content in self._contents.items():
-            copy = Path(worker.local_directory, self.name, path)
-            (copy if content is None else copy.parent).mkdir(parents=True, exist_ok=True)
-            if content is not None:
-                copy.write_bytes(content)
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_bytes(content)
 
     def teardown(self, worker: Any) -> None:
         shutil.rmtree(Path(worker.local_directory, self.name), ignore_errors=True)
@@ -108,11 +111,19 @@ def _share(address: str, neighbours: tuple[str, ...], gpus: int) -> Share:
 @lru_cache(maxsize=1)
 def _begin_command(mirror: str) -> None:
     """This process outlives a command, and must not carry what a plug-in read into the next."""
-    from gsbench.loading.plugins import forget_plugins
-    from gsbench.planning.problems import forget_problems
+    from gsbench.planning.problems import begin_command
 
-    forget_plugins()
-    forget_problems()
+    begin_command()
+
+
+def _require_same_behaviour(job: "Job") -> None:
+    from gsbench.engine.first_steps import behaves_as_at_home
+
+    if not behaves_as_at_home(job.chunk, job.first_steps):
+        raise ExecutionError(
+            "a plug-in takes other first steps on a Dask worker than here. List the files and folders that it looks "
+            "for under `depends_on`, and give the workers the same packages and variables."
+        )
 
 
 def _run(order: Order, root: Path, device: str, threads: int) -> "Answer":
@@ -123,9 +134,11 @@ def _run(order: Order, root: Path, device: str, threads: int) -> "Answer":
     if order.source != source_digest():
         raise ExecutionError("a Dask worker has another version of gsbench. Install the same one everywhere.")
     _begin_command(order.mirror)
+    private.lent_key = order.key
     job = relocated(pickle.loads(order.job), root)
     job = replace(job, chunk=replace(job.chunk, task=replace(job.chunk.task, threads=threads)))
-    with chdir(moved(order.folder, root)), job.plugins.running():
+    with chdir(moved(order.folder, root)):
+        _require_same_behaviour(job)
         return run_job(job, device), job.plugins.inputs()
 
 

@@ -16,6 +16,7 @@ from gsbench.engine.recorder import Outcome, Recorder
 from gsbench.engine.stretches import Stretches
 from gsbench.engine.training import Snapshot, Training, build_rules, starting_point
 from gsbench.loading.plugins import user_traceback
+from gsbench.planning.problems import build_problem
 from gsbench.replay import queues
 from gsbench.stepping.assembly import classes_of
 from gsbench.stepping.stepper import Isolation, NeedsIsolation
@@ -65,6 +66,7 @@ class Loop:
             recorder.load_state_dict(saved["recorder"])
             self._isolation, self._marks = Isolation(saved["isolation"]), saved["marks"]
         rules = build_rules([self._chunk.settings[k] for k in recorder.running])
+        self._unsaved = self._state_of_plugins() if self._checkpoint else []
         seed_all(seed_of(instance.seeds[0], rules[0].replica), self._device)
         w = instance.start(len(rules)) if saved else starting_point(task, instance, len(rules))
         self._training = training = Training.of(task, instance, rules, w, self._isolation)
@@ -96,8 +98,21 @@ class Loop:
         if self._shared != self._shared_state():
             raise NeedsIsolation(Isolation.ALONE)
 
+    def _state_of_plugins(self) -> list[Any]:
+        """What no checkpoint holds: the variables of users' classes and of their problem, and the globals they use."""
+        task = self._chunk.task
+        roots = [component.load() for _, component in task.plugins(self._chunk.settings[0]).members]
+        roots = [getattr(cls, "factory", cls) for cls in roots]
+        if task.problem.component.code:
+            problem = build_problem(task.problem)
+            roots += [vars(problem), problem.__pydantic_private__]
+        return fingerprint(*roots)
+
     def _save(self, checkpoint: Checkpoint) -> None:
         self._require_lanes_apart()
+        if self._unsaved != self._state_of_plugins() or not self._instance.can_be_saved:
+            checkpoint.give_up("it changes a global variable, a class's variable or an object inside the model")
+            return
         parts: dict[str, Any] = {"training": self._training, "recorder": self.recorder, "stretches": self._stretches}
         state = {name: part and part.state_dict() for name, part in parts.items()}
         checkpoint.save(

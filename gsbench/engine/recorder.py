@@ -126,9 +126,8 @@ class Recorder:
         return [[outcome(seed, setting) for setting in range(self._shape[1])] for seed in range(self._shape[0])]
 
     def state_dict(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in ("running", "_waiting", "_costs", "_lengths", "_errors")}
-        return plain | {"columns": {name: torch.from_numpy(column) for name, column in self._columns.items()}}
+        names = ("running", "_waiting", "_costs", "_lengths", "_errors", "_columns")
+        return {name: getattr(self, name) for name in names}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in saved.items() if name != "columns"})
-        self._columns = {name: column.cpu().numpy() for name, column in saved["columns"].items()}
+        vars(self).update(saved)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,8 +18,8 @@ from gsbench.engine.chunks import Chunk
 from gsbench.engine.loop import Loop, Observer
 from gsbench.engine.machine import configured, provenance
 from gsbench.engine.recorder import Outcome
+from gsbench.loading.inputs import Plugins
 from gsbench.loading.plugins import user_traceback
-from gsbench.loading.usage import Plugins
 from gsbench.planning.problems import build_problem, placement_for
 from gsbench.results.record import Run, encode
 from gsbench.stepping.stepper import NeedsIsolation
@@ -43,6 +43,8 @@ class Job:
     git_commit: str | None = None
     checkpoints: Path | None = None
     checkpoint_every: float = 60.0
+    first_steps: dict[str, list[float]] = field(default_factory=dict)
+    """By the key of each setting."""
 
     @property
     def plugins(self) -> Plugins:
@@ -52,7 +54,8 @@ class Job:
     def checkpoint(self) -> Checkpoint | None:
         if self.checkpoints is None:
             return None
-        return Checkpoint(self.checkpoints / f"{self.chunk.key}.pt", self.checkpoint_every, self.plugins)
+        steps = [self.first_steps.get(setting.key, []) for setting in self.chunk.settings]
+        return Checkpoint(self.checkpoints / f"{self.chunk.key}.pt", self.checkpoint_every, self.plugins, steps)
 
     def discard_checkpoint(self) -> None:
         if checkpoint := self.checkpoint:
@@ -124,6 +127,7 @@ def _runs(job: Job, device: str, outcomes: Outcomes) -> Iterator[Run]:
         shared["plugins"] = used
     for index, setting in enumerate(chunk.settings):
         own: dict[str, Any] = shared | {"optimizer": setting.record, "label": setting.label}
+        own["first_steps"] = job.first_steps.get(setting.key, [])
         for seed, id_, row in zip(chunk.seeds, chunk.ids[index], outcomes, strict=True):
             curve, diverged, share, error = row[index]
             if error:

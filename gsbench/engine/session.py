@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from gsbench.core.errors import InputError
+from gsbench.core.private import without_absolute_paths
 from gsbench.data.sources import DataFinder
 from gsbench.engine.chunks import Chunk, cut
 from gsbench.engine.devices import choose_devices, gpu_pays
-from gsbench.engine.identity import family, run_ids, seed_keys
+from gsbench.engine.first_steps import first_steps
+from gsbench.engine.identity import family, run_ids
 from gsbench.engine.options import Options, Progress
 from gsbench.engine.referee import Referee
 from gsbench.engine.runner import Job, Result
@@ -23,6 +25,7 @@ from gsbench.loading.registry import Component
 from gsbench.planning.plan import Plan, require_batches_fit
 from gsbench.planning.specs import OptimizerSpec, Task
 from gsbench.results.collection import Results, members_of
+from gsbench.results.inputs import agree
 from gsbench.results.manifest import Manifest, Member
 from gsbench.results.record import Run, decode_runs, parse_document
 from gsbench.results.store import Store
@@ -66,7 +69,7 @@ class Request:
     @cached_property
     def ids(self) -> list[list[str]]:
         """By setting and seed."""
-        keys = seed_keys(self.task, self.seeds)
+        keys = list(map(str, self.seeds))
         if self.referee:
             keys = [f"{key} {self.referee.key}" for key in keys]
         return [run_ids(name, setting, keys) for name, setting in zip(self.families, self.settings, strict=True)]
@@ -95,6 +98,7 @@ class Session:
         """Failed runs that belong to no experiment, which would otherwise go unseen."""
         self._renewed: set[str] = set()
         self._current: dict[tuple[Path, Component], bool] = {}
+        self._first_steps: dict[tuple[str, str], list[float]] = {}
         self._contents: dict[Path, set[str]] = {}
         """The runs in each file that was read or written, so that tuning's rounds do not read them all again."""
 
@@ -119,24 +123,35 @@ class Session:
         except (OSError, subprocess.CalledProcessError):
             return None
 
-    def _is_current(self, run: Run, path: Path, request: Request) -> bool:
-        """Whether what the run's plug-ins read is unchanged. The runs of one file have read the same."""
+    def _first_steps_of(self, chunk: Chunk) -> dict[str, list[float]]:
+        """By the key of each of its settings."""
+        new = [setting for setting in chunk.settings if (chunk.family, setting.key) not in self._first_steps]
+        for setting, found in zip(new, first_steps(chunk.task, new), strict=True):
+            self._first_steps[chunk.family, setting.key] = found
+        return {setting.key: self._first_steps[chunk.family, setting.key] for setting in chunk.settings}
+
+    def _is_current(self, run: Run, path: Path, request: Request, place: int) -> bool:
+        """Whether the plug-ins of the setting at `place` read and do what they did for this stored run."""
         if not run.plugins:
             return True
-        setting = request.settings[request.families.index(path.name.partition("-")[0])]
-        if (key := (path, setting.component)) not in self._current:
-            self._current[key] = request.task.plugins(setting).are_unchanged(run.plugins)
-        return self._current[key]
+        setting, name = request.settings[place], request.families[place]
+        if (name, setting.key) not in self._first_steps:
+            alike = [other for other, own in zip(request.settings, request.families, strict=True) if own == name]
+            self._first_steps_of(Chunk(request.task, name, alike, (), ()))
+        if (path, setting.component) not in self._current:  # The runs of one file have read the same.
+            self._current[path, setting.component] = request.task.plugins(setting).are_unchanged(run.plugins)
+        return self._current[path, setting.component] and agree(run.first_steps, self._first_steps[name, setting.key])
 
     def _outdated(self, request: Request) -> set[str]:
         """The files whose runs have the request's ids, but no longer stand for it."""
         if not any(request.task.plugins(setting).members for setting in request.settings):
             return set()
-        found = self.store.find(self.store.files_of(request.families), {id_ for row in request.ids for id_ in row}, ())
-        return {path.name for run, path in found if not self._is_current(run, path, request)}
+        places = {id_: place for place, row in enumerate(request.ids) for id_ in row}
+        found = self.store.find(self.store.files_of(request.families), places, ())
+        return {path.name for run, path in found if not self._is_current(run, path, request, places[run.id])}
 
     def stored(self, requests: Sequence[Request], columns: Collection[str] | None) -> dict[str, tuple[Run, Path]]:
-        wanted = {id_: request for request in requests for row in request.ids for id_ in row}
+        wanted = {id_: (request, place) for request in requests for place, row in enumerate(request.ids) for id_ in row}
         ids = wanted.keys() & self._renewed if self.options.force else set(wanted)
         found: dict[str, tuple[Run, Path]] = {}
         for path in self.store.files_of(name for request in requests for name in request.families) if ids else ():
@@ -144,7 +159,7 @@ class Session:
                 runs = self.store.read(path, columns)
                 self._contents[path] = {run.id for run in runs}
                 usable = (run for run in runs if run.id in ids and run.status != "failed")
-                found |= {run.id: (run, path) for run in usable if self._is_current(run, path, wanted[run.id])}
+                found |= {run.id: (run, path) for run in usable if self._is_current(run, path, *wanted[run.id])}
         return found
 
     def _finished(self, jobs: Sequence[Job]) -> Generator[tuple[Job, bytes], None, None]:
@@ -189,7 +204,10 @@ class Session:
         """Puts each run of the requests in `found` with its file, as soon as that file is safe."""
         found |= self.stored(requests, columns)
         checkpoints, missing = self.store.root / "checkpoints", self._missing(requests, found)
-        jobs = [Job(chunk, self._git_commit, checkpoints, self.options.checkpoint_every) for chunk in missing]
+        jobs = [
+            Job(chunk, self._git_commit, checkpoints, self.options.checkpoint_every, self._first_steps_of(chunk))
+            for chunk in missing
+        ]
         if not jobs:
             return
         if self.options.force:
@@ -231,6 +249,7 @@ class Session:
             runs = members_of(manifest, {id_: run for id_, (run, _) in found.items()})
             return Results(with_versions_apart(runs), [manifest])
 
+        manifest.recipe = without_absolute_paths(manifest.recipe)
         self.store.save(manifest)
         try:
             targeted = {request.target.metric for request in requests if request.target}

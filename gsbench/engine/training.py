@@ -23,6 +23,9 @@ _STEPS_BEFORE_SPENDING = 1000
 
 
 def build_rules(settings: Sequence[OptimizerSpec]) -> list[Rule]:
+    """Each set of runs begins with this, and so with its plug-ins as they were imported."""
+    for component in settings[0].components:
+        component.reset()
     cls = settings[0].component.load()
     return [cls.model_validate(setting.params) for setting in settings]
 

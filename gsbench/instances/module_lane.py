@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
+from gsbench.core.fingerprint import fingerprint
 from gsbench.core.layout import Layout
 from gsbench.core.vector import copy_all
 from gsbench.instances.samples import Samples
@@ -15,9 +17,16 @@ from gsbench.instances.scoring import Scorer
 
 BatchNorm = nn.modules.batchnorm._BatchNorm
 
+_TORCHS_OWN = vars(nn.Module()).keys() - {"training"}
+
 
 def trained(module: nn.Module) -> list[tuple[str, nn.Parameter]]:
     return [(name, parameter) for name, parameter in module.named_parameters() if parameter.requires_grad]
+
+
+def _is_saved(name: str, value: Any) -> bool:
+    is_plain = all(type(leaf) in (type(None), bool, int, float, Tensor) for leaf in tree_leaves(value))
+    return is_plain and name not in _TORCHS_OWN
 
 
 class Gradient(NamedTuple):
@@ -114,14 +123,24 @@ class ModuleLane:
             outputs = self._scorer.outputs(self.module, samples, True, call)
         return self._scorer.mean(self._scorer.network.loss(outputs, samples.targets), samples.targets)
 
-    def state_dict(self) -> dict[str, Any]:
-        """Buffers, and the plain attributes in which a layer may keep a count."""
-        state: dict[str, Any] = defaultdict(dict)
+    def _attributes(self) -> Iterator[tuple[str, str, Any]]:
         for path, layer in self.module.named_modules():
-            for name, value in (vars(layer) | layer._buffers).items():
-                if type(value) in (bool, int, float, Tensor):
-                    state[path][name] = value
+            for name, value in (*vars(layer).items(), *layer._buffers.items()):
+                if name not in ("_modules", "_buffers"):
+                    yield path, name, value
+
+    def state_dict(self) -> dict[str, Any]:
+        """Buffers, and the attributes that hold only numbers and tensors."""
+        state: dict[str, Any] = defaultdict(dict)
+        for path, name, value in self._attributes():
+            if _is_saved(name, value):
+                state[path][name] = value
         return dict(state)
+
+    def unsaved_state(self) -> list[Any]:
+        """A fingerprint of all else that the module holds."""
+        others = [value for _, name, value in self._attributes() if not _is_saved(name, value)]
+        return fingerprint(*others, *map(type, self._layers), ignoring=self._layers)
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for path, attributes in saved.items():

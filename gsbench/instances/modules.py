@@ -208,6 +208,10 @@ class ModuleInstance(Instance):
     def state_dict(self) -> list[dict[str, Any]]:
         return [lane.lane.state_dict() for _, lane in self._each()]
 
+    @property
+    def can_be_saved(self) -> bool:
+        return all(lane.unsaved_at_start == lane.lane.unsaved_state() for _, lane in self._each())
+
     def load_state_dict(self, saved: list[dict[str, Any]]) -> None:
         for (_, lane), state in zip(self._each(), saved, strict=True):
             lane.lane.load_state_dict(state)

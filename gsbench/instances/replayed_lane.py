@@ -29,6 +29,7 @@ class ReplayedLane:
 
     def __init__(self, lane: ModuleLane, scorer: Scorer, queue: Queue) -> None:
         self.lane, self.queue, self._scorer = lane, queue, scorer
+        self.unsaved_at_start = lane.unsaved_state()
         self._graphs: dict[Any, _Graph] = {}
         self._calls: Counter[Any] = Counter()
         self._replays = queue.captures

@@ -1,8 +1,9 @@
-"""The installed distributions behind a plug-in's imports."""
+"""The versions of the installed distributions behind a plug-in."""
 
+import re
 import sys
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -11,74 +12,80 @@ import psutil
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from gsbench.loading.places import location_of
-from gsbench.loading.state import version_of
+from gsbench.loading.places import is_own, location_of
 
 # Their versions are part of every run's identity already.
 _ALWAYS_COUNTED = {"torch", "numpy", "gsbench"}
 # The start of a process is known to within a second.
 _STARTED: float = min(time.time(), psutil.Process().create_time() + 1)
 
-imported_at: dict[str, float] = {}
-"""When each top-level package was imported, where gsbench saw it happen."""
-
-
-def is_counted_elsewhere(package: str) -> bool:
-    return package in _ALWAYS_COUNTED or package in sys.stdlib_module_names
-
-
-def loaded_files(package: str) -> list[Path]:
-    places = (location_of(module) for name, module in sys.modules.copy().items() if name.partition(".")[0] == package)
-    return [Path(place) for place in places if place and Path(place).is_file()]
-
-
-def changed_since_import(package: str, files: Iterable[Path]) -> bool:
-    """Whether the code of a loaded package may differ from its files, as after `pip install` in a notebook."""
-    if not any(file.is_file() and file.stat().st_ctime > imported_at.get(package, _STARTED) for file in files):
-        return False
-    version = getattr(sys.modules.get(package), "__version__", None)
-    return not any(version == distribution.version for distribution in metadata.distributions(name=package))
-
-
-def any_replaced(distributions: Collection[str]) -> bool:
-    """Whether one of these distributions was installed again after Python had loaded it."""
-    if not distributions:
-        return False
-    tops = {name: location_of(module) for name, module in sys.modules.copy().items() if "." not in name}
-    changed = (name for name, place in tops.items() if place and changed_since_import(name, [Path(place)]))
-    return any(canonicalize_name(found) in distributions for name in changed for found in distributions_of(name, True))
+_first_seen: dict[str, str | None] = {}
 
 
 @cache
-def _distributions_by_package(search_path: tuple[str, ...]) -> dict[str, list[str]]:
+def installed_version(name: str) -> str | None:
+    for distribution in metadata.distributions(name=name):
+        # Its `version` parses all the metadata, README and all, which takes milliseconds.
+        found = re.search(r"^Version: *(\S+)", distribution.read_text("METADATA") or "", re.MULTILINE)
+        return found[1] if found else distribution.version
+    return None
+
+
+@cache
+def _distributions_by_package() -> dict[str, list[str]]:
     return dict(metadata.packages_distributions())
 
 
-def distributions_of(package: str, installed: bool) -> list[str]:
-    """Most have the package's own name. Finding the others takes a scan, which only an `installed` one is worth."""
-    if any(metadata.distributions(name=package)):
-        return [package]
-    return _distributions_by_package(tuple(sys.path)).get(package, []) if installed else []
-
-
-def _requirements(distribution: metadata.Distribution) -> Iterable[str]:
-    for line in distribution.requires or ():
+@cache
+def _requirements(name: str) -> list[str]:
+    names = []
+    for line in metadata.requires(name) or ():
         try:
             requirement = Requirement(line)
         except InvalidRequirement:
             continue
         if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
-            yield requirement.name
+            names.append(requirement.name)
+    return names
 
 
-def versions_with_requirements(names: Iterable[str]) -> dict[str, str]:
-    """The version of each of these distributions, and of all that they require."""
+def forget_packages() -> None:
+    for cached in (installed_version, _distributions_by_package, _requirements):
+        cached.cache_clear()
+
+
+def _installed_file(package: str) -> Path | None:
+    """The file of a top-level package that is loaded, and is not the user's own."""
+    if package in _ALWAYS_COUNTED or package in sys.stdlib_module_names:
+        return None
+    place = location_of(sys.modules.get(package))
+    return Path(place) if place and not is_own(place) else None
+
+
+def versions_behind(packages: Iterable[str]) -> dict[str, str]:
+    """The version of each loaded package among these names, and of all that it requires."""
+    waiting: list[str] = []
+    for package in filter(_installed_file, packages):
+        # Most distributions have their package's name, and finding the others takes a scan.
+        waiting += [package] if installed_version(package) else _distributions_by_package().get(package, [])
     versions: dict[str, str] = {}
-    waiting = list(names)
     while waiting:
         name = canonicalize_name(waiting.pop())
-        if name not in versions and name not in _ALWAYS_COUNTED:
-            for distribution in list(metadata.distributions(name=name))[:1]:
-                versions[name] = version_of(distribution)
-                waiting += _requirements(distribution)
+        version = installed_version(name)
+        if version and name not in versions and name not in _ALWAYS_COUNTED:
+            versions[name] = version
+            waiting += _requirements(name)
     return versions
+
+
+def are_as_loaded(versions: dict[str, str]) -> bool:
+    """False if one of these was installed again after Python had loaded it, as happens in a notebook."""
+    for name, version in versions.items():
+        if _first_seen.setdefault(name, version) != version:
+            return False
+        package = name.replace("-", "_")
+        file = _installed_file(package)
+        is_new = file is not None and file.exists() and file.stat().st_ctime > _STARTED
+        if is_new and getattr(sys.modules[package], "__version__", None) != version:
+            return False
+    return True

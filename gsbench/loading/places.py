@@ -1,24 +1,28 @@
-"""Tells a user's own files from installed ones."""
+"""Tells a user's own files and modules from installed ones."""
 
+import os
 import site
+import sys
 import sysconfig
-from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from types import ModuleType
 
 PACKAGE = Path(__file__).resolve().parents[1]
-_SYSTEM = ("/proc", "/sys", "/dev")
-_INSTALLED = [PACKAGE, *(Path(p).resolve() for p in (sysconfig.get_path("stdlib"), *site.getsitepackages(), *_SYSTEM))]
+
+_LIBRARIES = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), *site.getsitepackages())
+_NOT_OWN = tuple(
+    f"{spelling}{os.sep}"
+    for folder in (*_LIBRARIES, "/proc", "/sys", "/dev")
+    for spelling in (folder, Path(folder).resolve())
+)
 
 
-@cache
 def is_own(path: str) -> bool:
     """Whether an absolute path is outside Python, its installed packages, gsbench and the system's pseudo-files."""
-    place = Path(path).resolve()
-    if place.is_relative_to("/dev/shm"):  # People keep data there.
+    if path.startswith("/dev/shm/"):  # People keep data there.
         return True
-    return not ({"site-packages", "dist-packages"} & set(place.parts) or any(map(place.is_relative_to, _INSTALLED)))
+    return not (path.startswith(_NOT_OWN) or "site-packages" in path or "dist-packages" in path)
 
 
 def location_of(module: ModuleType | None) -> str | None:
@@ -30,8 +34,9 @@ def location_of(module: ModuleType | None) -> str | None:
         return None
 
 
-def own_modules(modules: dict[str, ModuleType]) -> list[str]:
-    """The names of the user's modules that can be imported anew: those of packages with no compiled part."""
-    places = {name: place for name, module in modules.items() if (place := location_of(module)) and is_own(place)}
-    fixed = {name.partition(".")[0] for name, place in places.items() if place.endswith(tuple(EXTENSION_SUFFIXES))}
-    return [name for name in places if name.partition(".")[0] not in {*fixed, "__main__", "__mp_main__"}]
+def own_modules() -> list[str]:
+    """The names of the user's loaded modules that can be imported anew: those of packages with no compiled part."""
+    places = {name: location_of(module) for name, module in sys.modules.copy().items()}
+    own = {name: place for name, place in places.items() if place and is_own(place)}
+    fixed = {name.partition(".")[0] for name, place in own.items() if place.endswith(tuple(EXTENSION_SUFFIXES))}
+    return [name for name in own if name.partition(".")[0] not in {*fixed, "__main__", "__mp_main__"}]

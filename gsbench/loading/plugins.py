@@ -1,124 +1,117 @@
-"""Imports a user's class, and finds the source files that decide what it does."""
+"""Imports a user's class, once for each command."""
 
 import importlib
 import sys
 import traceback
-from collections.abc import Iterable
-from importlib.machinery import PathFinder
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any
 
 from gsbench.core.digest import digest, digest_bytes
 from gsbench.core.errors import InputError, suggest
-from gsbench.loading.footprint import Footprint
+from gsbench.core.fingerprint import fingerprint
+from gsbench.core.private import without_absolute_paths
+from gsbench.loading.packages import forget_packages
 from gsbench.loading.places import PACKAGE, is_own
-from gsbench.loading.sources import with_imports
-from gsbench.loading.state import file_state
-from gsbench.loading.watch import watching
+from gsbench.loading.watch import Footprint, compiled, watching
 
 
-class Plugin(NamedTuple):
+@dataclass(eq=False)
+class Plugin:
     where: str
+    """An import path, or the absolute path of a .py file."""
+    footprint: Footprint
     module: ModuleType
     code: str
-    """Hash of `files`."""
-    files: tuple[Path, ...]
-    """The source that is known before it runs."""
-    footprint: Footprint
+    """Hash of the source that its import loaded. It is empty for torch's own classes."""
+    sources: dict[Path, bytes] = field(default_factory=dict)
+    """The user's own part of that source."""
+    _as_imported: dict[str, list[Any]] = field(default_factory=dict)
 
     def named_class(self, name: str) -> type:
-        if not isinstance(cls := getattr(self.module, name, None), type):
+        cls = getattr(self.module, name, None)
+        if not isinstance(cls, type):
             classes = [key for key, value in vars(self.module).items() if isinstance(value, type)]
             raise InputError(f"{self.where} has no class '{name}'. {suggest(name, classes)}")
         return cls
+
+    def note_state_of(self, name: str) -> None:
+        if name not in self._as_imported:
+            self._as_imported[name] = fingerprint(self.named_class(name))
+
+    def reset(self, name: str) -> None:
+        """Imports the same source again if a run has changed the class's variables or the globals that it uses."""
+        if self.footprint.modules and self._as_imported[name] != fingerprint(self.named_class(name)):
+            self.footprint.modules.clear()
+            self.module = _imported(self.where, self.footprint)
+            self._as_imported = {known: fingerprint(self.named_class(known)) for known in self._as_imported}
+
+
+class _PluginFolder(str):
+    """An entry of `sys.path` that lasts for one command."""
 
 
 _loaded: dict[str, Plugin] = {}
 
 
 def user_traceback(error: BaseException) -> str:
-    """The traceback from the first frame outside gsbench, where there is one."""
+    """The traceback from the first frame that is neither gsbench's nor torch's, where there is one."""
     report = traceback.TracebackException.from_exception(error)
-    ours = [  # The loop is wrapped by torch.no_grad's `decorate_context`.
-        frame.filename.startswith((str(PACKAGE), "<frozen")) or frame.name == "decorate_context"
-        for frame in report.stack
-    ]
-    if not all(ours):
-        del report.stack[: ours.index(False)]
-    return "".join(report.format()).rstrip()
+    outer = (str(PACKAGE), str(Path(sys.modules["torch"].__path__[0])) + "/", "<frozen", importlib.__path__[0])
+    first = next((place for place, frame in enumerate(report.stack) if not frame.filename.startswith(outer)), 0)
+    del report.stack[:first]
+    text: str = without_absolute_paths("".join(report.format()).rstrip())
+    return text
 
 
-def _code(files: Iterable[Path]) -> str:
-    return digest(sorted(filter(None, map(file_state, files))))
+def _imported(where: str, footprint: Footprint) -> ModuleType:
+    with watching([footprint]):
+        if not footprint.is_script:
+            return importlib.import_module(where)
+        module = ModuleType(f"gsbench_plugin_{digest_bytes(where.encode())}")
+        module.__file__ = where
+        # Its name is its own, so it can stay in sys.modules for pydantic and pickle.
+        footprint.modules[module.__name__] = sys.modules[module.__name__] = module
+        exec(compiled(Path(where)), vars(module))
+        return module
 
 
-def _import_file(file: Path) -> Plugin:
-    module = ModuleType(f"gsbench_plugin_{digest_bytes(bytes(file))}")
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module  # Its name is its own, so it can stay there for pydantic and pickle.
-    footprint = Footprint(file.parent, sources={file}, modules={module.__name__: module})
-    footprint.opened("file", str(file))
-    with watching([footprint], importing=True):
-        exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), module.__dict__)
-    files = with_imports(footprint.sources, file.parent)
-    return Plugin(str(file), module, _code(files), files, footprint)
+def _import(where: str, sources: Mapping[Path, bytes]) -> Plugin:
+    package, is_script = where.partition(".")[0], where.endswith(".py")
+    footprint = Footprint(Path(where).parent, is_script, dict(sources))
+    if package == "torch" and not is_script:  # Its version is part of every run's identity already.
+        return Plugin(where, footprint, importlib.import_module(where), "")
+    module = _imported(where, footprint)
+    contents = list(footprint.sources.values())
+    if not is_script:
+        file = Path(module.__file__ or "").resolve()
+        footprint.root = file.parents[where.count(".") + (file.name == "__init__.py")]
+        if not (is_own(str(file)) and footprint.modules):  # An installed package counts whole.
+            contents = [path.read_bytes() for path in sorted((footprint.root / package).rglob("*.py")) or [file]]
+    elif str(footprint.root) not in sys.path:  # For the imports of a validator, which runs outside any watch.
+        sys.path.append(_PluginFolder(footprint.root))
+    return Plugin(where, footprint, module, digest(sorted(map(digest_bytes, contents))), dict(footprint.sources))
 
 
-def _import_module(name: str) -> Plugin:
-    package = name.partition(".")[0]
-    if package == "torch":  # Its version is part of every run's identity already.
-        return Plugin(name, importlib.import_module(name), "", (), Footprint(Path()))
-    footprint = Footprint(Path.cwd(), package)
-    with watching([footprint], importing=True):
-        module = importlib.import_module(name)
-    file = Path(module.__file__ or "").resolve()
-    root = file.parents[name.count(".") + (file.name == "__init__.py")]
-    footprint.sources.add(file)
-    if is_own(str(file)):
-        footprint.move_to(root)
-        files = with_imports(footprint.sources, root)
-    else:  # An installed package: all of it, and not the libraries beside it.
-        files = tuple(sorted((root / package).rglob("*.py"))) or (file,)
-    return Plugin(name, module, _code(files), files, footprint)
-
-
-def _leads_elsewhere(plugin: Plugin) -> bool:
-    """Whether an import path now means another of the user's files, as after a change of folder in a notebook."""
-    package = plugin.footprint.package
-    if package is None or package not in plugin.footprint.modules or (spec := PathFinder.find_spec(package)) is None:
-        return False
-    return spec.origin != getattr(plugin.footprint.modules[package], "__file__", None)
-
-
-def load_plugin(where: str, anew: bool) -> Plugin:
-    """Imports a module or a .py file, unless the last import is still current.
-
-    Args:
-        where: An import path, or the absolute path of a .py file.
-        anew: Whether a command is beginning, so that a change to anything the plug-in has read calls for a new
-            import. Otherwise only an edit to the user's own source does.
-    """
-    plugin = _loaded.get(where)
-    # An installed package may have thousands of files, so it is looked at only as a command begins.
-    is_edited = plugin and plugin.files and (anew or plugin.footprint.modules) and plugin.code != _code(plugin.files)
-    if plugin is None or is_edited or (anew and (_leads_elsewhere(plugin) or not plugin.footprint.is_current())):
-        if where.endswith(".py") and not Path(where).is_file():
+def load_plugin(where: str, sources: Mapping[Path, bytes] | None = None) -> Plugin:
+    """Imports a module or a .py file. A worker passes the `sources` that its command has read."""
+    if where not in _loaded:
+        if where.endswith(".py") and not sources and not Path(where).is_file():
             raise InputError(f"no file at {where}. Paths are relative to the recipe.")
         importlib.invalidate_caches()
         try:
-            plugin = _loaded[where] = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
+            _loaded[where] = _import(where, sources or {})
         except (Exception, SystemExit) as error:
             if isinstance(error, ModuleNotFoundError) and f"{where}.".startswith(f"{error.name}."):
                 raise InputError(f"no module '{error.name}' is installed. For a file, write ./file.py:Class.") from None
             raise InputError(f"importing {where} failed:\n{user_traceback(error)}") from None
-    return plugin
+    return _loaded[where]
 
 
 def forget_plugins() -> None:
+    """A command begins with this, so that in a notebook it runs the code that is on the disk."""
     _loaded.clear()
-
-
-def loaded_plugin(where: str) -> Plugin | None:
-    """The last import, whatever has happened to its files since."""
-    return _loaded.get(where)
+    forget_packages()
+    sys.path[:] = [folder for folder in sys.path if not isinstance(folder, _PluginFolder)]

@@ -1,7 +1,7 @@
 """Problems and optimizers by name: built in, from an entry point, or by import path."""
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from gsbench.core.errors import InputError, suggest
-from gsbench.loading.footprint import Footprint
-from gsbench.loading.plugins import Plugin, load_plugin, loaded_plugin
+from gsbench.loading.plugins import Plugin, load_plugin
+from gsbench.loading.watch import Footprint
 from gsbench.recipe.built_in import BUILT_IN, Kind, matching
 
 
@@ -25,7 +25,8 @@ class Component:
     """As `resolve` takes it, from any folder."""
     code: str = ""
     """Hash of a plug-in's source; empty for what is built in."""
-    files: tuple[Path, ...] = ()
+    sources: dict[Path, bytes] = field(default_factory=dict, compare=False, repr=False)
+    """That source, so that a worker runs the same even if a file has been edited since."""
 
     @property
     def _place(self) -> tuple[str, str]:
@@ -42,12 +43,24 @@ class Component:
     @property
     def footprint(self) -> Footprint:
         """What a plug-in has loaded and read in this process."""
-        return (loaded_plugin(self._place[0]) or self.plugin()).footprint
+        return self.plugin().footprint
+
+    @property
+    def package(self) -> str:
+        """The top-level package of a plug-in that has an import path."""
+        return "" if self.file else self._place[0].partition(".")[0]
+
+    def reset(self) -> None:
+        """Undoes what earlier runs have left in a plug-in's class or globals."""
+        if self.code:
+            self.plugin().reset(self._place[1])
 
     def plugin(self) -> Plugin:
-        plugin = load_plugin(self._place[0], anew=False)
+        plugin = load_plugin(self._place[0], self.sources)
         if plugin.code != self.code:
             raise InputError(f"the code of {self.name} is not what it was when the command began. Run it again.")
+        if self.kind == "optimizers":
+            plugin.note_state_of(self._place[1])
         return plugin
 
     def load(self) -> Any:
@@ -75,7 +88,7 @@ def _split(path: str) -> tuple[str, str]:
     return where, attribute
 
 
-def resolve(kind: Kind, name: str, folder: Path, anew: bool = True) -> tuple[Component, Any]:
+def resolve(kind: Kind, name: str, folder: Path) -> tuple[Component, Any]:
     """The component that a recipe in `folder` means by `name`, and its class."""
     if known := matching(name, BUILT_IN[kind]):
         return Component(kind, known, known), _built_in(kind, known)
@@ -89,8 +102,9 @@ def resolve(kind: Kind, name: str, folder: Path, anew: bool = True) -> tuple[Com
     if where.endswith(".py"):
         file = (folder / Path(where).expanduser()).resolve()
         where, shown, reference = str(file), f"{file.name}:{attribute}", f"{file}:{attribute}"
-    plugin = load_plugin(where, anew=anew)
-    return Component(kind, shown, reference, plugin.code, plugin.files), _adapted(kind, plugin.named_class(attribute))
+    plugin = load_plugin(where)
+    component = Component(kind, shown, reference, plugin.code, plugin.sources)
+    return component, component.load()
 
 
 def _adapted(kind: Kind, cls: type) -> Any:

@@ -1,84 +1,111 @@
-"""Runs plug-ins' code with their own helper modules, and notes what it imports, opens and lists.
+"""Runs plug-ins' code with their own helper modules, and notes the source that they load and the files that they open.
 
-Python's audit events report each opened file, and the call stack tells whose code asked for it.
+A notebook may hold an older version of a helper, and another plug-in a different helper of the same name. So while a
+plug-in runs, its own modules take the place of the user's in `sys.modules`. Each source file is read once, which
+makes the code that is recorded the code that ran. One audit hook notes opened files, and must stay cheap: it never
+looks at the stack, and hashes nothing.
 """
 
 import os
 import sys
-import threading
-import time
-import traceback
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import source_from_cache
-from itertools import takewhile
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from gsbench.loading import packages
-from gsbench.loading.footprint import Footprint
 from gsbench.loading.places import is_own, own_modules
-from gsbench.results.inputs import Kind
+from gsbench.results.inputs import Input
 
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
-_EVENTS = frozenset(("open", "os.listdir", "os.scandir", "os.rename", "sqlite3.connect"))
-# What is read below one of these frames is bookkeeping, whoever called them: caches, source lines, checkpoints.
-_NOT_FOR_A_PLUGIN = (
-    *(f"gsbench.{name}." for name in ("engine", "loading", "planning", "probing", "studies", "tuning")),
-    *("importlib.metadata", "linecache", "tempfile", "torch._dynamo", "torch._inductor"),
-)
+
+Stamp = tuple[int, ...] | None
+
+
+def stamp_of(path: str | Path) -> Stamp:
+    """What changes whenever a file does. None if there is no such file."""
+    try:
+        stat = os.stat(path)  # noqa: PTH116 (a Path would double the time of the audit hook)
+    except (OSError, ValueError):
+        return None
+    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+class Opened(NamedTuple):
+    from_cwd: bool
+    """Whether the plug-in gave a relative path."""
+    stamp: Stamp
+
+
+@dataclass(eq=False)
+class Footprint:
+    """All that a plug-in has loaded and opened in this command. It may keep what it read, so this only grows."""
+
+    root: Path
+    """The plug-in's folder, where it finds its helpers."""
+    is_script: bool
+    """Whether a recipe names its file, and not an import path."""
+    sources: dict[Path, bytes] = field(default_factory=dict)
+    modules: dict[str, ModuleType] = field(default_factory=dict)
+    opened: dict[str, Opened] = field(default_factory=dict)
+    written: set[str] = field(default_factory=set)
+    recorded: tuple[tuple[int, ...], tuple[list[Input], bool]] | None = None
+    """The above as a run holds them, with the sizes that they had then."""
+    unchanged: dict[Input, bool] = field(default_factory=dict)
+    """The inputs of stored runs that have been checked."""
 
 
 @dataclass(frozen=True)
 class _Watch:
-    footprints: Sequence[Footprint]
-    hashed_elsewhere: Collection[Path]
-    importing: bool
-    earlier_threads: Collection[threading.Thread]
+    running: Sequence[Footprint] = ()
+    charged: Sequence[Footprint] = ()
+    """Those that a new file or module counts for."""
+    ignored: tuple[str, ...] = ()
+
+    def source(self, file: Path) -> bytes:
+        known = next((footprint.sources[file] for footprint in self.running if file in footprint.sources), None)
+        if known is not None:
+            return known
+        with unwatched():
+            content = file.read_bytes()
+        for footprint in self.charged:
+            footprint.sources[file] = content
+        return content
+
+    def note(self, given: str, is_written: bool) -> None:
+        path = os.path.abspath(given)  # noqa: PTH100
+        if not is_own(path) or "__pycache__" in path or f"{path}{os.sep}".startswith(self.ignored):
+            return
+        if is_written:
+            for footprint in self.running:
+                footprint.written.add(path)
+        elif not any(path in footprint.opened for footprint in self.running):
+            opened = Opened(not os.path.isabs(given), stamp_of(path))  # noqa: PTH117
+            for footprint in self.charged:
+                footprint.opened[path] = opened
 
 
 _watches: list[_Watch] = []
-_added_folders: set[str] = set()
 
 
-def _owners() -> Sequence[Footprint]:
-    """The plug-ins whose code led to this call. A thread that began during the watch works for all of them."""
-    watch, owners = _watches[-1], list[Footprint]()
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        name, code = str(frame.f_globals.get("__name__")), frame.f_code
-        own = [footprint for footprint in watch.footprints if footprint.owns(name)]
-        imports_a_library = code.co_name == "<module>" and not own and not is_own(code.co_filename)
-        if imports_a_library or (name.startswith(_NOT_FOR_A_PLUGIN) and name != __name__):
-            return owners
-        owners += own
-    return owners if threading.current_thread() in watch.earlier_threads else owners or watch.footprints
-
-
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or not _watches:
+def _audit(event: str, arguments: tuple[Any, ...], watches: list[_Watch] = _watches) -> None:
+    """`watches` is an argument because the hook outlives this module's globals."""
+    if not watches or not watches[-1].running:
         return
-    given = arguments[1] if event == "os.rename" else arguments[0]
-    if isinstance(given, int):
-        return
-    kind: Kind = "file"
-    if event == "os.rename" or (event == "open" and arguments[2] & _WRITING):
-        kind = "output"
-    elif event in ("os.listdir", "os.scandir"):
-        kind = "listing"
-        if str(sys._getframe(1).f_globals.get("__name__")).startswith("importlib"):
-            return
-    with suppress(OSError, ValueError):  # A bad path is for the plug-in's own call to refuse.
-        path = os.fsdecode(given or ".")
-        path = source_from_cache(path) if path.endswith(".pyc") else path
-        place = Path(path).absolute()
-        if is_own(str(place)) and not any(map(place.is_relative_to, _watches[-1].hashed_elsewhere)):
-            for owner in _owners():
-                owner.opened(kind, path)
+    if event == "exec":  # As by runpy, which imports nothing.
+        file = getattr(arguments[0], "co_filename", "")
+        if file.endswith(".py") and is_own(str(Path(file).absolute())):
+            with suppress(OSError):
+                watches[-1].source(Path(file).resolve())
+    elif event in ("open", "sqlite3.connect", "os.rename"):
+        given = arguments[1] if event == "os.rename" else arguments[0]
+        if isinstance(given, str | bytes | os.PathLike):
+            is_written = event == "os.rename" or (event == "open" and bool(arguments[2] & _WRITING))
+            watches[-1].note(os.fsdecode(given), is_written)
 
 
 @cache
@@ -87,128 +114,89 @@ def _listen() -> None:
     sys.addaudithook(_audit)
 
 
-class _Environment(os._Environ):  # type: ignore[type-arg]
-    """Notes the variables that a plug-in's own code asks for by name."""
-
-    def __getitem__(self, name: str) -> Any:
-        frames = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe(1)))
-        caller = sys._getframe(1 + len(list(takewhile(("get", "getenv", "__contains__").__contains__, frames))))
-        for footprint in _watches[-1].footprints if _watches else ():
-            if caller.f_globals.get("__name__") in footprint.modules:
-                footprint.saw("variable", name)
-        return super().__getitem__(name)
+def compiled(file: Path) -> CodeType:
+    """From the source as it was first read. Cached bytecode is trusted by size and second, and would hide an edit."""
+    source = _watches[-1].source(file.resolve()) if _watches else file.read_bytes()
+    return compile(source, str(file), "exec", dont_inherit=True)
 
 
 class _SourceLoader(SourceFileLoader):
-    """Cached bytecode is trusted by size and second, which would hide a quick edit. This never uses it."""
-
-    owners: Sequence[Footprint] = ()
-
     def get_code(self, fullname: str) -> CodeType:
-        for owner in self.owners:
-            owner.sources.add(Path(self.path).resolve())
-            owner.opened("file", str(Path(self.path).absolute()))
-        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
-
-    def exec_module(self, module: ModuleType) -> None:
-        for owner in self.owners:
-            owner.modules[self.name] = module
-        try:
-            super().exec_module(module)
-        except BaseException:
-            for owner in self.owners:
-                owner.modules.pop(self.name, None)
-            raise
+        return compiled(Path(self.path))
 
 
 class _Finder(MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         others = (finder for finder in sys.meta_path if not isinstance(finder, _Finder))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if not _watches:
-            return spec
-        if "." not in name:
-            packages.imported_at[name] = time.time()
-        is_source = spec is not None and type(spec.loader) is SourceFileLoader and is_own(str(spec.origin))
-        owners = _owners() or (_watches[-1].footprints if is_source and _watches[-1].importing else ())
-        if spec and is_source and owners:
-            spec.loader = loader = _SourceLoader(name, str(spec.origin))
-            loader.owners = owners
-        for owner in owners:
-            if spec is None and owner.modules:  # A helper or package that is optional today may be there tomorrow.
-                stem = Path(next(iter(path or ()), owner.root), name.rpartition(".")[2])
-                for file in (f"{stem}.py", f"{stem}/__init__.py") if is_own(str(stem)) else ():
-                    owner.opened("file", file)
-                if "." not in name:
-                    owner.saw("package", name)
-            owner.imports.add(name.partition(".")[0])
+        if spec and type(spec.loader) is SourceFileLoader and is_own(str(spec.origin)):
+            spec.loader = _SourceLoader(name, str(spec.origin))
         return spec
 
 
 @contextmanager
-def _replaced(holder: object, name: str, value: object) -> Iterator[None]:
-    before = getattr(holder, name)
-    setattr(holder, name, value)
+def _in_front_of(stack: list[Any], items: Sequence[Any]) -> Iterator[None]:
+    stack[:0] = items
     try:
         yield
     finally:
-        setattr(holder, name, before)
+        for item in items:
+            with suppress(ValueError):
+                stack.remove(item)
 
 
 @contextmanager
-def _with_own_modules(footprints: Sequence[Footprint]) -> Iterator[None]:
-    """A notebook may hold an older version of a helper, and another plug-in a different helper of the same name."""
-    hidden = {name: sys.modules.pop(name) for name in own_modules(dict(sys.modules))}
-    for footprint in footprints:
+def _under(watch: _Watch) -> Iterator[None]:
+    _watches.append(watch)
+    try:
+        yield
+    finally:
+        _watches.pop()
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For gsbench's own files, such as a checkpoint."""
+    with _under(_Watch()):
+        yield
+
+
+@contextmanager
+def _with_own_modules(watch: _Watch) -> Iterator[None]:
+    hidden = {name: sys.modules.pop(name) for name in own_modules()}
+    for footprint in watch.running:
         sys.modules.update(footprint.modules)
     try:
         yield
     finally:
-        for name in own_modules(dict(sys.modules)):
+        for name in own_modules():
             module = sys.modules.pop(name)
-            for footprint in footprints:  # A namespace package has no loader that could have told us.
-                if any(other == name or other.startswith(f"{name}.") for other in footprint.modules):
-                    footprint.modules.setdefault(name, module)
+            if not any(name in footprint.modules for footprint in watch.running):
+                for footprint in watch.charged:
+                    footprint.modules[name] = module
         sys.modules.update(hidden)
-
-
-@contextmanager
-def _with_own_folders(footprints: Sequence[Footprint]) -> Iterator[None]:
-    """A file finds the helpers beside it, as a script does, and not those beside another plug-in.
-
-    Afterwards its folder stays last on the path, for the imports of a validator that runs outside any watch.
-    """
-    folders = [str(footprint.root) for footprint in reversed(footprints) if footprint.package is None]
-    _added_folders.update(set(folders) - set(sys.path))
-    hidden = [entry for entry in sys.path if entry in _added_folders]
-    sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in _added_folders)]
-    try:
-        yield
-    finally:
-        for folder in (folder for folder in folders if folder in sys.path):
-            sys.path.remove(folder)
-        sys.path += [entry for entry in dict.fromkeys([*hidden, *folders]) if entry not in sys.path]
+        for footprint in _watches[-1].running if _watches else ():  # One of them may just have been imported anew.
+            sys.modules.update(footprint.modules)
 
 
 @contextmanager
 def watching(
-    footprints: Sequence[Footprint], hashed_elsewhere: Collection[Path] = (), importing: bool = False
+    running: Sequence[Footprint], charged: Sequence[Footprint] | None = None, ignored: Collection[Path] = ()
 ) -> Iterator[None]:
-    """Adds what plug-ins load and read in a block to their footprints.
+    """Adds what plug-ins load and open in a block to their footprints.
 
     Args:
-        footprints: One for each plug-in whose code may run.
-        hashed_elsewhere: Files and folders that are settings, and so count by content already.
-        importing: Whether the block imports the plug-in itself.
+        running: One for each plug-in whose code may run.
+        charged: Those of them for which a file counts that none has opened before. By default it counts for all.
+        ignored: Files and folders that count by their content already.
     """
     _listen()
-    with ExitStack() as stack:
-        stack.enter_context(_with_own_folders(footprints))
-        stack.enter_context(_with_own_modules(footprints))
-        stack.enter_context(_replaced(sys, "dont_write_bytecode", True))
-        stack.enter_context(_replaced(os.environ, "__class__", _Environment))
-        sys.meta_path.insert(0, finder := _Finder())
-        stack.callback(sys.meta_path.remove, finder)
-        _watches.append(_Watch(footprints, hashed_elsewhere, importing, threading.enumerate()))
-        stack.callback(_watches.pop)
+    watch = _Watch(running, charged or running, tuple(f"{path}{os.sep}" for path in ignored))
+    folders = [str(footprint.root) for footprint in reversed(running) if footprint.is_script]
+    with (
+        _in_front_of(sys.path, folders),
+        _in_front_of(sys.meta_path, [_Finder()]),
+        _with_own_modules(watch),
+        _under(watch),
+    ):
         yield

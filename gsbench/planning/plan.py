@@ -1,8 +1,9 @@
 """A recipe, read and validated, and the runs that it asks for."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +17,7 @@ from gsbench.core.settings import Settings
 from gsbench.data.sources import DataFinder
 from gsbench.planning.grid import ARGUMENT, Entry
 from gsbench.planning.limits import MOST_STEPS, require_budget_ends
-from gsbench.planning.problems import check_problem, forget_problems, measure_shape, specify_problem
+from gsbench.planning.problems import check_problem, declared_paths, declared_state, measure_shape, specify_problem
 from gsbench.planning.specs import OptimizerSpec, Shape, Task
 from gsbench.recipe.catalog import find_recipe
 from gsbench.recipe.document import Block, Origin, from_python, read_document
@@ -46,6 +47,10 @@ class Plan:
     @property
     def target(self) -> Target | None:
         return Target(self.recipe.target.metric, self.recipe.target.value) if self.recipe.target else None
+
+    @property
+    def depends_on(self) -> tuple[Path, ...]:
+        return declared_paths(self.document, self.recipe.depends_on)
 
     def require_within_limit(self, runs: int) -> None:
         if runs > MOST_RUNS:
@@ -95,9 +100,10 @@ class Plan:
     def task(self, finder: DataFinder, device: str) -> Task:
         """Finds and reads the data."""
         recipe = self.recipe
-        forget_problems()
         problem = specify_problem(self.document, finder)
-        with problem.plugins.running():
+        depends_on = self.depends_on
+        depends_on_state = declared_state(depends_on)
+        with replace(problem.plugins, declared=[*problem.plugins.declared, *depends_on]).running():
             shape = measure_shape(problem, recipe.seeds, recipe.dtype, recipe.precision)
         require_budget_ends(self.document, recipe.budget, self.entries, shape.size)
         for entry in self.entries if shape.parameters else ():
@@ -121,6 +127,8 @@ class Plan:
             device=device,
             optimizers=tuple(dict.fromkeys(entry.component for entry in self.entries)),
             replay=recipe.replay,
+            depends_on=depends_on,
+            depends_on_state=depends_on_state,
         )
 
 
@@ -153,7 +161,7 @@ def _with_named(document: Block, names: Sequence[str]) -> Block:
         if not addressed(entries, name):
             added = named_block(name, Origin(f"{ARGUMENT} {name}", Path.cwd()))
             if label_of(added) in map(label_of, entries):
-                added["label"] = name
+                added["label"] = os.path.relpath(name) if Path(name).is_absolute() else name
             try:
                 rule = Entry.read(added).rule
             except InputError as error:

@@ -1,23 +1,34 @@
 """From a recipe's `problem` block to a problem with its data found, hashed and checked."""
 
+import math
 from collections import OrderedDict
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from gsbench.core.digest import digest_path
+from gsbench.core.built_data import data_digest
+from gsbench.core.digest import digest, digest_path
 from gsbench.core.effort import Effort
 from gsbench.core.errors import InputError
 from gsbench.core.memory import require_memory
-from gsbench.core.problem import Placement, Problem
+from gsbench.core.private import of_this_machine
+from gsbench.core.problem import Instance, Placement, Problem
+from gsbench.core.randomness import seeded
 from gsbench.core.settings import field_types
-from gsbench.data.sources import DataFinder
+from gsbench.core.streams import generator
+from gsbench.data.sources import DataFinder, data_hash, declared_digest
+from gsbench.loading.plugins import forget_plugins
 from gsbench.planning.grid import resolve_block
 from gsbench.planning.specs import ProblemSpec, Shape
 from gsbench.recipe.document import Block
 from gsbench.recipe.messages import complaint, validated
 from gsbench.recipe.overlay import named_block
+
+# The size of the trials that show whether a plug-in still behaves as it did.
+TRIAL_STEPS, TRIAL_SAMPLES = 3, 8
 
 _KEPT = 2
 # A problem holds its parsed files, so each process builds it once.
@@ -65,16 +76,11 @@ def specify_problem(recipe: Block, finder: DataFinder) -> ProblemSpec:
     for key, (reference, folder) in data_references(recipe).items():
         try:
             params[key] = finder.find(reference, folder)
-            hashes[key] = digest_path(params[key])
+            hashes[key] = data_hash(params[key])
         except (InputError, OSError) as error:
             kind = type(error) if isinstance(error, InputError) else InputError
             raise kind(str(complaint(block, key, "problem", str(error)))) from None
     return ProblemSpec(component, params, hashes)
-
-
-def forget_problems() -> None:
-    """A plug-in may hold data that it read by itself, and that may have changed since."""
-    _built.clear()
 
 
 def build_problem(spec: ProblemSpec) -> Problem:
@@ -93,21 +99,67 @@ def placement_for(device: str, dtype: str, precision: str) -> Placement:
     return Placement(device, getattr(torch, dtype), precision == "bfloat16")
 
 
+@torch.no_grad()
+def _trial_losses(instance: Instance) -> tuple[float, ...]:
+    """The loss and its gradient's norm on a few samples, at the start and after some short steps."""
+    values = []
+    with suppress(Exception), seeded(0, "cpu"):  # The runs meet the same error, and report it.
+        w = instance.start()
+        batch = instance.batch(instance.draws([generator(0, "trial")], False)[:, :TRIAL_SAMPLES], "trial")
+        for _ in range(TRIAL_STEPS):
+            loss, gradient = instance.loss_and_gradient(w, batch)
+            values += [float(loss), float(gradient.norm())]
+            w.add_(gradient, -1e-2 / (values[-1] or 1))
+    return tuple(float(f"{value:.6g}") if math.isfinite(value) else -1.0 for value in values)
+
+
 def measure_shape(spec: ProblemSpec, seeds: tuple[int, ...], dtype: str, precision: str) -> Shape:
     """Builds one seed's instance, which also reads and checks the data before any work starts."""
     problem = build_problem(spec)
-    for seed in seeds[:3]:
+    # The same seed serves every recipe, so that other seeds leave a plug-in's stored runs as they are.
+    for seed in dict.fromkeys((0, 1, 2, *seeds[:3])):
         try:
-            built = problem.instance([seed], placement_for("cpu", dtype, precision))
+            instance = problem.instance([seed], placement_for("cpu", dtype, precision))
         except InputError:
             raise
         except Exception:
             if not spec.component.code:
                 raise
             continue  # The user's own error: each run that meets it fails with their traceback.
-        names = tuple(slot.name for slot in built.layout.slots)
-        sizes = (built.size, built.dim, built.effort, built.metrics, names, built.bytes_per_seed)
         return Shape(
-            *sizes, built.batch_norm, built.notes, problem.optimum, getattr(problem, "evaluated_samples", None)
+            size=instance.size,
+            dim=instance.dim,
+            effort=instance.effort,
+            metrics=instance.metrics,
+            parameters=tuple(slot.name for slot in instance.layout.slots),
+            bytes_per_seed=instance.bytes_per_seed,
+            batch_norm=instance.batch_norm,
+            notes=instance.notes,
+            optimum=problem.optimum,
+            evaluated=getattr(problem, "evaluated_samples", None),
+            seed=seed,
+            data=data_digest(problem.data_for(seed)) if spec.component.code else "",
+            trial_losses=_trial_losses(instance) if spec.component.code else (),
         )
     return Shape(1, 1, Effort(1), ())
+
+
+def declared_paths(recipe: Block, names: Sequence[str]) -> tuple[Path, ...]:
+    """The files and folders under `depends_on`."""
+    paths = tuple((recipe.origin_of("depends_on").folder / Path(name).expanduser()).resolve() for name in names)
+    for path in paths:
+        if not path.exists():
+            text = f"no file or folder at {path}. For a file that may be absent, name its folder"
+            raise complaint(recipe, "depends_on", "", text)
+    return paths
+
+
+def declared_state(paths: Sequence[Path]) -> str:
+    return of_this_machine(digest(sorted(map(declared_digest, paths)))) if paths else ""
+
+
+def begin_command() -> None:
+    """Forgets what earlier commands of this process have loaded, since the files may have changed."""
+    forget_plugins()
+    _built.clear()
+    data_hash.cache_clear()

@@ -9,8 +9,10 @@ from typing import Any
 from gsbench.core.digest import digest
 from gsbench.core.effort import Effort
 from gsbench.core.oracle import BatchSize
+from gsbench.core.private import of_this_machine
+from gsbench.loading.inputs import Plugins
 from gsbench.loading.registry import Component
-from gsbench.loading.usage import Plugins
+from gsbench.results.inputs import Input, Role
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class ProblemSpec:
 
     @property
     def plugins(self) -> Plugins:
-        return Plugins([self.component], data=[self.params[key] for key in self.data])
+        return Plugins([self.component], declared=[self.params[key] for key in self.data])
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,16 @@ class Shape:
     optimum: float | None = None
     evaluated: int | None = None
     """The most samples of a split that an evaluation uses."""
+    seed: int = 0
+    """The one on which all this was measured."""
+    data: str = ""
+    """For a plug-in, a hash of that seed's data. Compiled libraries read files unseen."""
+    trial_losses: tuple[float, ...] = ()
+    """For a plug-in, its loss at a few points, which may depend on anything."""
+
+    @property
+    def built(self) -> str:
+        return self.data and digest([self.data, self.trial_losses])
 
 
 @dataclass(frozen=True)
@@ -122,6 +134,9 @@ class Task:
     refinement: int = 1
     """By how much `evaluations` exceeds the recipe's. Runs that differ only in this are still paired."""
     replay: bool = True
+    depends_on: tuple[Path, ...] = ()
+    depends_on_state: str = ""
+    """A hash of their content."""
 
     def samples_in(self, batch_size: BatchSize) -> int:
         return self.shape.size if batch_size == "full" else batch_size
@@ -140,7 +155,18 @@ class Task:
     def plugins(self, setting: OptimizerSpec | None = None) -> Plugins:
         """The plug-ins that build the problem and its starting point, and those that a run of `setting` adds."""
         of_problem = [self.problem.component, *(self.warm_start.components if self.warm_start else ())]
-        return Plugins(of_problem, setting.components if setting else (), self.problem.plugins.data)
+        known: list[tuple[Role, Input]] = []
+        if self.shape.built:
+            known.append(("problem", Input("data", "built", of_this_machine(self.shape.built))))
+        if self.depends_on:
+            declared = Input("data", "depends_on", self.depends_on_state)
+            known += [("problem", declared), ("optimizer", declared)]
+        paths = [*self.problem.plugins.declared, *self.depends_on]
+        return Plugins(of_problem, setting.components if setting else (), paths, known)
+
+    @property
+    def has_warm_start_plugin(self) -> bool:
+        return self.warm_start is not None and any(component.code for component in self.warm_start.components)
 
     @property
     def conditions(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from inspect import Parameter, signature
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset, IterableDataset, default_collate
@@ -89,8 +90,8 @@ class NetworkProblem(Problem):
         right = accuracies(outputs, targets)
         return {"loss": self.loss(outputs, targets)} | ({} if right is None else {"accuracy": right})
 
-    def data_for(self, seed: int) -> Data:
-        data = super().data_for(seed)
+    def _prepared(self, rng: np.random.Generator) -> Data:
+        data = self.build(rng)
         return replace(data, **{name: _as_arrays(getattr(data, name)) for name in ("train", "validation", "test")})
 
     def _reuses_its_model(self, data: Data) -> bool:
@@ -102,16 +103,23 @@ class NetworkProblem(Problem):
         own = {id(tensor) for tensor in (*first.parameters(), *first.buffers())}
         return any(id(tensor) in own for tensor in (*second.parameters(), *second.buffers()))
 
-    def _modules(self, seeds: Sequence[int], placement: Placement) -> ModuleInstance:
-        data = [self.data_for(seed) for seed in seeds]
+    def _modules(self, seeds: Sequence[int], placement: Placement, data: Sequence[Data]) -> ModuleInstance:
         model = (lambda own: copy.deepcopy(self.model(own))) if self._reuses_its_model(data[0]) else self.model
         return ModuleInstance(self, model, seeds, placement, data)
 
     @cached_property
-    def _maps_exactly(self) -> bool:
-        plain = type(self).augment_batch is NetworkProblem.augment_batch
-        return plain and maps_exactly(self._modules([0, 1], Placement(dtype=torch.float64)))
+    def _mapping_check(self) -> list[bool]:
+        """Holds the answer of `_maps_exactly`, once it is known."""
+        return []
+
+    def _maps_exactly(self, data: Data) -> bool:
+        if not self._mapping_check:
+            is_plain = type(self).augment_batch is NetworkProblem.augment_batch
+            double = Placement(dtype=torch.float64)
+            self._mapping_check.append(is_plain and maps_exactly(self._modules([0, 1], double, [data, data])))
+        return self._mapping_check[0]
 
     def instance(self, seeds: Sequence[int], placement: Placement) -> Instance:
-        real = self._modules(seeds, placement)
-        return mapped(real) if may_be_mapped(real) and self._maps_exactly else real
+        data = [self.data_for(seed) for seed in seeds]
+        real = self._modules(seeds, placement, data)
+        return mapped(real) if may_be_mapped(real) and self._maps_exactly(data[0]) else real

@@ -113,13 +113,16 @@ class Recipe(Settings):
     timed: bool = False
     replay: bool = True
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    depends_on: tuple[str, ...] = ()
     expect: tuple[Expectation, ...] = ()
     search: Search = Field(default_factory=Search)
 
     @model_validator(mode="before")
     @classmethod
     def _short_forms(cls, values: dict[str, Any]) -> dict[str, Any]:
-        listed = {key: [values[key]] for key in ("metrics", "expect") if isinstance(values.get(key), str | dict)}
+        listed = {
+            key: [values[key]] for key in ("metrics", "expect", "depends_on") if isinstance(values.get(key), str | dict)
+        }
         return values | listed
 
     @field_validator("seeds", mode="wrap")

@@ -1,11 +1,10 @@
-"""Writes a report's files."""
+"""Makes a report's files."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gsbench.core.digest import digest
 from gsbench.core.names import UNITS
-from gsbench.core.writing import write_atomically
 from gsbench.reporting import text_formats
 from gsbench.reporting.chart import Chart
 from gsbench.reporting.document import Part
@@ -45,9 +44,18 @@ def _start_drawing(
     return drawn
 
 
-def _contents(
+def report_files(
     results: Results, parts: Sequence[Part], formats: Collection[str], metrics: Sequence[str], options: FigureOptions
 ) -> Iterator[tuple[str, str | bytes]]:
+    """The name and content of each table, figure and page.
+
+    Args:
+        results: The runs.
+        parts: What the report says about them.
+        formats: The kinds of file to make.
+        metrics: The curves that get figure files. All do if this is empty.
+        options: How those figures look.
+    """
     title = ", ".join(dict.fromkeys(experiment.name for experiment in results.experiments)) or "Results"
     label = label_name(title)
     images = [suffix for suffix in _IMAGES if suffix in formats]
@@ -69,27 +77,5 @@ def _contents(
         yield "curves.csv", text_formats.curves_csv(results)
     for name, (width, contents) in zip(figures, drawn, strict=True):
         yield from ((f"{name}.{suffix}", content) for suffix, content in contents.items())
-        if name == MAIN_FIGURE and "pdf" in formats:
+        if name == MAIN_FIGURE and "pdf" in formats and "latex" in formats:
             yield f"{name}.tex", figure_tex(f"{name}.pdf", main_caption(parts, figures[name]), label, width)
-
-
-def write_report(
-    folder: Path,
-    results: Results,
-    parts: Sequence[Part],
-    formats: Collection[str],
-    metrics: Sequence[str],
-    options: FigureOptions,
-) -> None:
-    """Writes a report.
-
-    Args:
-        folder: Where to.
-        results: The runs.
-        parts: What the report says about them.
-        formats: The kinds of file to write.
-        metrics: The curves that get figure files. All do if this is empty.
-        options: How those figures look.
-    """
-    for name, content in _contents(results, parts, formats, metrics, options):
-        write_atomically(folder / name, content.encode() if isinstance(content, str) else content)

@@ -83,7 +83,16 @@ function remember(plot, view, chart, scale) {
   history.replaceState(views, "");
 }
 
+// plotly is most of the page, so it comes compressed.
+async function loadPlotly() {
+  const packed = Uint8Array.from(atob(document.getElementById("plotly").textContent), letter => letter.charCodeAt(0));
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
+  add(document.head, "script", {textContent: await new Response(stream).text()});
+}
+const plotlyLoaded = loadPlotly();
+
 async function draw(figure, view, chart) {
+  await plotlyLoaded;
   const plot = figure.querySelector(".plot");
   const scale = view.scale ?? chart.yScale;
   const traces = chart.traces.map(trace => ({...trace, visible: view.hidden.includes(trace.legendgroup) ? "legendonly" : true}));

@@ -1,6 +1,7 @@
 """One self-contained HTML page, with the charts drawn by plotly."""
 
 import base64
+import gzip
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -104,5 +105,5 @@ def page(title: str, parts: Sequence[Part], galleries: Sequence[Gallery], result
         reruns=reruns(results),
         closing_command=closing_command(results),
         provenance=list(filter(None, provenance)),
-        plotly=Markup(get_plotlyjs()),
+        plotly=Markup(base64.b64encode(gzip.compress(get_plotlyjs().encode(), 4, mtime=0)).decode()),
     )

@@ -2,25 +2,48 @@
 
 import logging
 import shlex
-import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from gsbench.core.digest import digest_path, files_under
+from gsbench.core.private import keyed_digest, path_of
 from gsbench.core.recipe_text import recipe_text
-from gsbench.core.writing import replacing, safe_name, write_atomically
+from gsbench.core.writing import safe_name
 from gsbench.results.collection import Results
 from gsbench.results.manifest import Manifest
-from gsbench.results.reproduction import FOLDER, WORKING, DataFile, Reproduction
+from gsbench.results.reproduction import FOLDER, DataFile, Reproduction
 
 log = logging.getLogger("gsbench")
+
+SCRIPT = "reproduce.sh"
 
 _HEAD = """\
 #!/bin/sh
 # Runs this report's experiment again. Arguments go on to gsbench, as in ./reproduce.sh --device cpu --report
-here=$(dirname "$0")
+here=$(cd "$(dirname "$0")" && pwd)
 status=0
+"""
+_CHECK_THE_INPUTS = """
+# The experiment read these inputs, each of which is followed by its hash.
+lacks() { printf 'This report lacks %s\\n' "$1" >&2; status=2; }
+declared() {
+    [ -e "$here/$1" ] ||
+        lacks "$1, which its recipe declares. Copy or link it there, or ask for a report made with --with-data."
+}
+opened() { [ -e "$here/$1" ] || lacks "$1, which a plug-in read. Copy or link it there."; }
+matched() {
+    [ -n "$(find -L "$here/$1" -name "$2" 2>/dev/null | head -n 1)" ] ||
+        lacks "the files $2 under $1, which a plug-in read. Copy or link them there."
+}
+"""
+_STOP_IF_ANY_IS_LACKING = """\
+if [ $status != 0 ] && [ -z "$GSBENCH_RUN_ANYWAY" ]; then
+    echo "To run without them, set GSBENCH_RUN_ANYWAY=1." >&2
+    exit $status
+fi
+status=0
+
 """
 # A command may run in another folder, and a last one reads what the others stored. So all get one absolute --out.
 _FIND_THE_RESULTS = """\
@@ -41,24 +64,43 @@ class Rerun:
     folder: str
     packed: Reproduction
 
-    @property
-    def has_working_files(self) -> bool:
-        names = [*self.packed.sources, *(file.name for file in self.packed.data)]
-        return any(name.startswith(f"{WORKING}/") for name in names)
+    def _quoted(self, name: str) -> str:
+        return shlex.quote(f"{self.folder}/{name}")
 
     def command(self, report: str = "", passed_on: Sequence[str] = ()) -> str:
         """For a shell. `report` is the way to the report's folder, already quoted."""
-        moves = self.has_working_files
+        working = self.packed.working_folder
 
         def place(name: str) -> str:
-            return shlex.quote(f"../{name}") if moves else report + shlex.quote(f"{self.folder}/{name}")
+            return shlex.quote("../" * len(Path(working).parts) + name) if working else report + self._quoted(name)
 
         words = [place(word) if word in self.packed.recipes else shlex.quote(word) for word in self.packed.arguments]
         paths = ":".join(map(place, self.packed.import_paths))
         environment = [f'PYTHONPATH={paths}"${{PYTHONPATH:+:$PYTHONPATH}}"'] if paths else []
         end = words.index("--") if "--" in words else len(words)
         line = " ".join([*environment, "gsbench", *words[:end], *passed_on, *words[end:]])
-        return f"(cd {report}{shlex.quote(f'{self.folder}/{WORKING}')} && {line})" if moves else line
+        if working is None:
+            return line
+        folder = report + self._quoted(working)
+        return f"(mkdir -p {folder} && cd {folder} && {line})"
+
+    def checks(self) -> Iterator[str]:
+        """Lines of the script that name each input which is not there."""
+        packed = self.packed
+        for file in packed.data:
+            yield f"declared {self._quoted(file.name)} {shlex.quote(file.digest or '')}"
+        for name, state in packed.undeclared.items():
+            folder, _, last = name.rpartition("/")
+            if last.startswith("*"):
+                yield f"matched {self._quoted(folder)} {shlex.quote(last.replace('**', '*'))} {shlex.quote(state)}"
+            else:
+                yield f"opened {self._quoted(name)} {shlex.quote(state)}"
+        for name, state in packed.elsewhere.items():
+            note = f"A plug-in also read {name} outside its project (hash {state}), and may look for it again."
+            yield f"printf '%s\\n' {shlex.quote(note)} >&2"
+        for name in packed.variables:
+            note = f"The variable {name} was set for the experiment. If a plug-in needs it, export it."
+            yield f"printenv {shlex.quote(name)} >/dev/null || printf '%s\\n' {shlex.quote(note)} >&2"
 
     @property
     def texts(self) -> dict[str, str]:
@@ -72,7 +114,7 @@ class Rerun:
 
 
 def _from_the_recipe_alone(manifest: Manifest) -> Reproduction:
-    """For an experiment that was interrupted, or stored by gsbench 0.1: its paths stay as they were written."""
+    """For an experiment that was interrupted before it was packed. Its paths stay as they were written."""
     if manifest.command != "compare":
         name = f"{safe_name(manifest.name.removesuffix(f'-{manifest.command}'))}.yaml"
         return Reproduction([manifest.command, name], {name: recipe_text(manifest.recipe)})
@@ -103,36 +145,41 @@ def closing_command(results: Results, out: str = "results") -> str | None:
 
 
 def _script(results: Results, commands: Sequence[Rerun]) -> str:
+    parts = [_HEAD]
+    checks = [f"{line}\n" for rerun in commands for line in rerun.checks()]
+    if checks:
+        parts += [_CHECK_THE_INPUTS, *checks, _STOP_IF_ANY_IS_LACKING]
+
     closing = closing_command(results, '"$out" $json')
+    passed_on = ['"$@"']
+    if closing or any(rerun.packed.working_folder for rerun in commands):
+        parts.append(_FIND_THE_RESULTS)
+        passed_on.append('--out "$out"')
     ending = " >&2 || status=$?\n" if closing else " || status=$?\n"  # Only the last command's tables are the result.
-    needs_out = closing or any(rerun.has_working_files for rerun in commands)
-    passed_on = ['"$@"', '--out "$out"'] if needs_out else ['"$@"']
-    lines = [_FIND_THE_RESULTS] if needs_out else []
-    lines += [rerun.command('"$here"/', passed_on) + ending for rerun in commands]
-    lines += [f"{closing} || status=$?\n"] if closing else []
-    return "".join([_HEAD, *lines, "exit $status\n"])
+    parts += [rerun.command('"$here"/', passed_on) + ending for rerun in commands]
+    if closing:
+        parts.append(f"{closing} || status=$?\n")
+    return "".join([*parts, "exit $status\n"])
 
 
-def _copy(data: DataFile, folder: Path) -> None:
-    source, copy = Path(data.source), folder / data.name
-    if copy.exists() and digest_path(copy) == data.digest:
-        return
-    if not source.exists() or digest_path(source) != data.digest:
-        log.warning("%s has moved or changed since it was used. To reproduce the report, put it at %s.", source, copy)
-        return
-    for file in files_under(source):
-        with file.open("rb") as content, replacing(copy / file.relative_to(source)) as stream:
-            shutil.copyfileobj(content, stream)
+def _original(data: DataFile) -> Path | None:
+    """Where the declared data lies, if it is still what the experiment read. Its project may have moved."""
+    from_the_project = data.name.partition("/")[2]
+    for place in (path_of(data.source), Path(data.source), Path(from_the_project)):
+        if place and place.exists() and data.digest in ((found := digest_path(place)), keyed_digest(found)):
+            return place
+    log.warning("%s has moved or changed since it was used, so the report lacks it.", Path(data.name).name)
+    return None
 
 
-def write_reproduction(folder: Path, results: Results) -> None:
+def reproduction_files(results: Results, with_data: bool) -> Iterator[tuple[str, str | Path]]:
+    """Each file's place in the report, with its text or the file to copy."""
     commands = reruns(results)
     for rerun in commands:
-        for name, text in rerun.texts.items():
-            write_atomically(folder / name, text.encode())
-        for data in rerun.packed.data:
-            if data.digest:
-                _copy(data, folder / rerun.folder)
+        for data in rerun.packed.data if with_data else ():
+            original = _original(data)
+            for file in files_under(original) if original else ():
+                yield Path(rerun.folder, data.name, file.relative_to(str(original))).as_posix(), file
+        yield from rerun.texts.items()  # After the data, in which a source may have been edited since.
     if commands:
-        write_atomically(script := folder / "reproduce.sh", _script(results, commands).encode())
-        script.chmod(0o755)
+        yield SCRIPT, _script(results, commands)

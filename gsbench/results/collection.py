@@ -11,6 +11,7 @@ import numpy as np
 from gsbench.core.digest import digest
 from gsbench.core.errors import InputError
 from gsbench.results.manifest import Findings, Manifest
+from gsbench.results.migration import migrated_experiment
 from gsbench.results.record import Run, decode_runs, parse_document
 from gsbench.results.shapes import UnreadableError, read_as
 from gsbench.results.store import RUN_FILE, Store, skip
@@ -107,7 +108,7 @@ def _documents(paths: Iterable[Path]) -> Iterator[tuple[Path, Manifest | list[Ru
         try:
             document = parse_document(path.read_bytes(), path)
             if "experiment" in document and not document.get("runs"):
-                yield path, read_as(Manifest, document["experiment"], "its experiment")
+                yield path, read_as(Manifest, migrated_experiment(document["experiment"]), "its experiment")
             else:
                 yield path, decode_runs(document)
         except (UnreadableError, OSError) as error:

@@ -1,28 +1,34 @@
 """What a plug-in loaded or read while it ran. A stored run is reused only while all of it is unchanged."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["file", "folder", "listing", "output", "package", "variable"]
-Base = Literal["plugin", "cwd"]
+Kind = Literal["source", "file", "folder", "data", "package", "variable"]
+Base = Literal["plugin", "cwd", "machine"]
 Role = Literal["problem", "optimizer"]
+
+ON_ANOTHER_MACHINE = 1e-2
+"""How far `agree` must let the first steps differ where processors round differently."""
+
+
+def agree(first: Sequence[float], second: Sequence[float], tolerance: float = 1e-6) -> bool:
+    """Whether two runs' first steps led to the same place."""
+    pairs = zip(first, second, strict=True)
+    return len(first) == len(second) and all(math.isclose(*pair, rel_tol=tolerance) for pair in pairs)
 
 
 @dataclass(frozen=True)
 class Input:
     kind: Kind
-    """A `folder` stands for every file in it, a `listing` for their names, and an `output` is a file that it wrote."""
+    """A `folder` stands for the files that match a pattern, and `data` for what is built or declared."""
     name: str
-    """A path, or the name of a distribution or an environment variable."""
+    """A relative path, or the name of a distribution or an environment variable."""
     state: str | None
-    """A hash of the content, or a package's version. None if it was absent, or was only written."""
+    """A hash of the content, or a package's version. None if it was absent."""
     base: Base = "plugin"
-    """What a relative path starts from: the plug-in's folder or the working folder."""
-
-    @property
-    def is_content(self) -> bool:
-        """Whether it is a file or a folder that was there, and that the plug-in only read."""
-        return self.kind in ("file", "folder") and self.state is not None
+    """What a path starts from: the plug-in's folder, the working folder, or one that only its machine knows."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import orjson
 from gsbench.core.digest import digest
 from gsbench.core.errors import InputError
 from gsbench.results.inputs import PluginInputs
+from gsbench.results.migration import migrated_run
 from gsbench.results.shapes import Conditions, NamedSettings, UnreadableError, read_as
 from gsbench.results.target import Target
 
@@ -51,6 +52,7 @@ class Run:
     error: str | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
     plugins: list[PluginInputs] = field(default_factory=list)
+    first_steps: list[float] = field(default_factory=list)
 
     @property
     def context(self) -> str:
@@ -86,6 +88,7 @@ class _Header:
     error: str | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
     plugins: list[PluginInputs] = field(default_factory=list)
+    first_steps: list[float] = field(default_factory=list)
 
 
 def encode(runs: Iterable[Run], **more: Any) -> bytes:
@@ -138,7 +141,7 @@ def _decode_curve(stored: Any, previous: dict[str, Any], columns: Collection[str
 def _decode_run(record: dict[str, Any], previous: dict[str, Any], columns: Collection[str] | None) -> Run:
     """Neighbouring runs share most of what they hold, so equal parts are kept once."""
     curve = _decode_curve(record.pop("curve", None), previous, columns)
-    values = vars(read_as(_Header, record, "a run"))
+    values = vars(read_as(_Header, migrated_run(record), "a run"))
     for name in ("problem", "optimizer", "conditions", "provenance", "target", "plugins"):
         if previous.get(name) != values[name]:
             previous[name] = values[name]

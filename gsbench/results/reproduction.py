@@ -1,4 +1,7 @@
-"""What it takes to run an experiment again on another machine, as its manifest keeps it."""
+"""What it takes to run an experiment again on another machine, as its manifest keeps it.
+
+It holds recipes, versions and the Python source that ran. Of any other file it holds only a name and a hash.
+"""
 
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -7,8 +10,6 @@ from pydantic import AfterValidator
 
 FOLDER = "reproduce"
 """Where a report keeps the files."""
-WORKING = "cwd"
-"""Holds the files that plug-ins open by a relative path, and is the working folder when there are any."""
 
 
 def _inside_the_folder(name: str) -> str:
@@ -22,12 +23,12 @@ FileName = Annotated[str, AfterValidator(_inside_the_folder)]
 
 @dataclass(frozen=True)
 class DataFile:
-    """The user's data. It is too large for a manifest, so a report copies it from where it was."""
+    """A file or folder that the recipe declares. A report copies it only on request."""
 
     name: FileName
     source: str
+    """A token for where it was, which only its own machine can read."""
     digest: str | None
-    """None for data that is too large to copy."""
 
 
 @dataclass
@@ -38,10 +39,18 @@ class Reproduction:
     found: dict[FileName, str] = field(default_factory=dict)
     """Recipes with the settings that tuning or a probe found."""
     sources: dict[FileName, str] = field(default_factory=dict)
-    """The plug-ins' code, as it was when the experiment ran."""
+    """The plug-ins' code, as it ran."""
     import_paths: list[FileName] = field(default_factory=list)
-    """The folders that hold plug-ins which the recipes name as modules."""
+    """The folders from which that code is imported by name."""
+    working_folder: FileName | None = None
+    """Where the command must run, if plug-ins open files by a relative path."""
     data: list[DataFile] = field(default_factory=list)
+    undeclared: dict[FileName, str] = field(default_factory=dict)
+    """The hash of each other file that plug-ins read, by where it belongs. A name with `*` stands for many."""
+    elsewhere: dict[str, str] = field(default_factory=dict)
+    """The same for those outside the project, by their bare names."""
+    variables: list[str] = field(default_factory=list)
+    """Those that the code mentions, and that were set."""
     python: str = ""
     packages: dict[str, str] = field(default_factory=dict)
     """Versions, by the name that pip knows."""

@@ -42,7 +42,6 @@ class TorchStepper(Stepper):
         # Classes such as L-BFGS cannot take channels-last parameters.
         self._layout = w.layout if w.layout == w.layout.contiguous() else w.layout.contiguous()
         self._objects: list[TorchObject | None] = []
-        self._saved: list[dict[str, Any] | None] = []
         self._failures: dict[Lane, Exception] = {}
         self._settings = list(range(len(rules)))
 
@@ -68,16 +67,16 @@ class TorchStepper(Stepper):
     def _guarded(self) -> AbstractContextManager[Any]:
         return self._guard.watching() if self._guard else nullcontext()
 
+    def _object_on(self, row: Tensor, place: int) -> TorchObject:
+        setting = self._lane(place)[1]
+        return TorchObject(self._rules[setting], self._treated[setting], row, self._layout, self._parameter_class)
+
     def _construct(self, w: Lanes) -> None:
         self._storage = self._own(w)
         for place, row in enumerate(self._rows(self._storage)):
-            setting = self._lane(place)[1]
-            made = TorchObject(self._rules[setting], self._treated[setting], row, self._layout, self._parameter_class)
+            made = self._object_on(row, place)
             self._objects.append(made)
             self._attempt(place, made.construct)
-            if self._saved and self._objects[place]:
-                saved = self._saved[place]
-                made.load_state_dict(saved) if saved else self._stop(place)
         self._now = self._weights()
 
     def _stop(self, place: int) -> None:
@@ -177,7 +176,14 @@ class TorchStepper(Stepper):
         self._settings, self._now = [self._settings[k] for k in settings], self._now[list(settings)]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"objects": [made and made.state_dict() for made in self._objects]}
+        objects = [made and made.state_dict() for made in self._objects]
+        return {"storage": self._storage, "settings": self._settings, "objects": objects}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self._saved = saved["objects"]
+        self._storage, self._settings = saved["storage"], saved["settings"]
+        rows = [row for setting in self._settings for row in self._rows(self._storage[setting : setting + 1])]
+        for place, (row, state) in enumerate(zip(rows, saved["objects"], strict=True)):
+            made = self._object_on(row, place)
+            made.load_state_dict(state or {})
+            self._objects.append(made if state else None)
+        self._now = self._weights()

@@ -87,14 +87,19 @@ class RuleStepper(Stepper):
         return taken
 
     def keep(self, settings: Sequence[int]) -> None:
-        self._state = kept(self._state, settings, len(self._rules))
+        state = kept(self.state_dict(), settings, len(self._rules))
         self._arrange([self._rules[k] for k in settings], [self._treatments[k] for k in settings])
+        self.load_state_dict(state)
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(self._state)
+        """A rule should keep its state in `state`, but pydantic lets it have attributes that begin with `_`."""
+        attributes = vars(self.rule) | (self.rule.__pydantic_private__ or {})
+        return {"state": dict(self._state), "own": {key: value for key, value in attributes.items() if key[0] == "_"}}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self._state = dict(saved)
+        self._state = dict(saved["state"])
+        for name, value in saved["own"].items():
+            setattr(self.rule, name, value)
 
 
 def _has_two_rates(rule: Rule) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from gsbench.core.groups import Treatment
 from gsbench.core.layout import Layout
@@ -105,21 +104,14 @@ class TorchObject:
         return point
 
     def state_dict(self) -> dict[str, Any]:
-        # A class may keep counts as attributes, outside its state_dict.
-        plain = (bool, int, float, str, Tensor)
-        attributes = {name: value for name, value in vars(self.optimizer).items() if type(value) in plain}
+        """The objects themselves, since a class may keep state in any attribute and share memory between them."""
         return {
-            "optimizer": self.optimizer.state_dict(),
-            "attributes": attributes,
-            "wrapped": {
-                name: own.state_dict() for name, own in vars(self.optimizer).items() if isinstance(own, Optimizer)
-            },
-            "rates": (self._factor, self._rates),
+            "parameters": self.parameters,
+            "optimizer": self.optimizer,
+            "_factor": self._factor,
+            "_rates": self._rates,
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        for name, state in saved["wrapped"].items():
-            getattr(self.optimizer, name).load_state_dict(state)
-        self.optimizer.load_state_dict(saved["optimizer"])
-        vars(self.optimizer).update(saved["attributes"])
-        self._factor, self._rates = saved["rates"]
+        """In place of `construct`."""
+        vars(self).update(saved)

@@ -6,6 +6,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from gsbench.core.private import is_near
 from gsbench.core.recipe_text import recipe_text
 from gsbench.core.writing import write_atomically
 from gsbench.data.sources import NAMED
@@ -16,9 +17,10 @@ from gsbench.results.store import Store
 
 
 def _relative(path: Path, folder: Path) -> str:
-    """What lies beside the results folder can move with it. Anything further away keeps its absolute path."""
-    project = folder.parent.parent
-    return os.path.relpath(path, folder) if path.is_relative_to(project) and project != project.parent else str(path)
+    """So that the project can move, and the recipe does not show where it lies."""
+    if path.is_relative_to(Path.home()) and not is_near(path, folder):
+        return f"~/{path.relative_to(Path.home())}"
+    return os.path.relpath(path, folder)
 
 
 def _portable(block: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -26,6 +28,12 @@ def _portable(block: dict[str, Any], folder: Path) -> dict[str, Any]:
     file, _, name = block["name"].rpartition(":")
     if file.endswith(".py"):
         block = block | {"name": f"{_relative(Path(file), folder)}:{name}"}
+    if block.get("groups"):
+        groups = [
+            group | {"optimizer": _portable(group["optimizer"], folder)} if group.get("optimizer") else group
+            for group in block["groups"]
+        ]
+        block = block | {"groups": groups}
     return {
         key: _relative(value, folder) if isinstance(value, Path) else list(value) if isinstance(value, tuple) else value
         for key, value in block.items()
@@ -53,6 +61,8 @@ def write_recipe(
         document["warm_start"] = _portable({k: v for k, v in warm_start.items() if k != "label"}, folder)
     skipped = {"description", "problem", "warm_start", "optimizers", "expect", "search"}
     document |= recipe.model_dump(mode="json", exclude=skipped, exclude_unset=True, exclude_none=True)
+    if task.depends_on:
+        document["depends_on"] = [_relative(path, folder) for path in task.depends_on]
     if task.unit != recipe.budget.unit:  # Schedules follow the budget that the settings were found under.
         document["budget"] = {task.unit: task.budget}
     if recipe.seeds == tuple(range(len(recipe.seeds))):

@@ -1,32 +1,81 @@
-"""Gathers the recipes, code and data of an experiment under paths that hold wherever its report is moved."""
+"""Gathers an experiment's recipes and source, and names its other inputs, under paths that hold in a moved report."""
 
 import os
 import platform
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from importlib import metadata
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
 import gsbench
-from gsbench.core.digest import digest_path, files_under
+from gsbench.core.private import is_near, token_for
 from gsbench.core.recipe_text import recipe_text
 from gsbench.core.writing import free_name, safe_name
-from gsbench.data.sources import NAMED, DataFinder
-from gsbench.loading.places import is_own
+from gsbench.data.sources import NAMED, DataFinder, declared_digest
+from gsbench.loading.inputs import place_of, source_of
+from gsbench.loading.places import location_of
 from gsbench.loading.registry import Component, resolve
-from gsbench.loading.state import place_of
-from gsbench.loading.usage import files_used
 from gsbench.planning.plan import Plan
 from gsbench.planning.problems import data_references
 from gsbench.recipe.built_in import Kind
 from gsbench.recipe.document import Block
 from gsbench.recipe.overlay import entries_of, named_block
-from gsbench.results.inputs import PluginInputs
-from gsbench.results.reproduction import WORKING, DataFile, Reproduction
+from gsbench.results.inputs import Input, PluginInputs
+from gsbench.results.reproduction import DataFile, Reproduction
 
-_LARGEST_TEXT = 20_000
-_LARGEST_COPY = 100_000_000
+# Given each plug-in of a recipe, it answers with the name to write in its place, if any.
+_Rename = Callable[[Component], str | None]
+
+
+def _renamed(kind: Kind, value: Any, rename: _Rename, outermost: bool = True) -> Any:
+    """A copy of a problem's or an optimizer's block. Groups and wrappers name optimizers too."""
+    if isinstance(value, list):
+        return [_renamed(kind, item, rename, False) for item in value]
+    if not isinstance(value, Block):
+        return value
+    copy = {key: _renamed(kind, item, rename, False) for key, item in value.items()}
+    for key, name in value.items():
+        names_an_optimizer = kind == "optimizers" and key in ("name", "optimizer", "base_optimizer", "base")
+        is_a_path = isinstance(name, str) and ("." in name or ":" in name)
+        if (outermost and key == "name") or (names_an_optimizer and is_a_path):
+            copy[key] = rename(resolve(kind, name, value.origin_of(key).folder)[0]) or name
+    return copy
+
+
+def _document(plan: Plan, rename: _Rename) -> dict[str, Any]:
+    document = dict(plan.document)
+    for key in document.keys() & {"problem", "warm_start"}:
+        block = named_block(document[key], plan.document.origin_of(key))
+        document[key] = _renamed("problems" if key == "problem" else "optimizers", block, rename)
+    document["optimizers"] = [_renamed("optimizers", entry, rename) for entry in entries_of(plan.document)]
+    return document
+
+
+def _import_folders(component: Component) -> Iterator[Path]:
+    """Those from which the plug-in's modules were imported by name. A file finds the helpers beside it by itself."""
+    for name, module in component.footprint.modules.items():
+        place = location_of(module)
+        if place and "." not in name:
+            file = Path(place).resolve()
+            folder = file.parents[file.name == "__init__.py"]
+            if not (component.file and folder == component.footprint.root):
+                yield folder
+
+
+class _Trees:
+    """Places in the report. Folders that lie near each other keep their layout, so relative paths still work."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._tops: list[Path] = []
+        for folder in folders:
+            near = [top for top in self._tops if is_near(folder, top) or is_near(top, folder)]
+            self._tops = [top for top in self._tops if top not in near] + [Path(os.path.commonpath([folder, *near]))]
+
+    def name(self, path: Path) -> str:
+        place = next(place for place, top in enumerate(self._tops) if path.is_relative_to(top))
+        return Path(f"plugins-{place + 1}" if place else "plugins", path.relative_to(self._tops[place])).as_posix()
 
 
 class Packer:
@@ -34,18 +83,58 @@ class Packer:
 
     Args:
         finder: Finds the recipes' data.
+        plans: The experiment's recipes.
         used: What the plug-ins loaded and read during the runs.
     """
 
-    def __init__(self, finder: DataFinder, used: Sequence[PluginInputs]) -> None:
+    def __init__(self, finder: DataFinder, plans: Sequence[Plan], used: Sequence[PluginInputs]) -> None:
         packages = {name: metadata.version(name) for name in ("torch", "numpy", "scipy")}
         self.packed = Reproduction(
             [], python=platform.python_version(), packages={"gsbench": gsbench.__version__, **packages}
         )
-        inputs = [item for plugin in used for item in plugin.inputs]
-        self.packed.packages |= {item.name: item.state for item in inputs if item.kind == "package" and item.state}
-        self._finder, self._used = finder, used
-        self._code_folders: dict[Path, str] = {}
+        self._finder = finder
+        components: list[Component] = []
+        for plan in plans:
+            _document(plan, components.append)
+        inputs: dict[tuple[str, str], set[Input]] = defaultdict(set)
+        for plugin in used:
+            inputs[plugin.name, plugin.code].update(plugin.inputs)
+
+        self._sources: dict[Path, bytes] = {}
+        self._undeclared: dict[Path, str] = {}
+        self._needs_cwd = any(plan.depends_on for plan in plans)
+        imported_from: list[Path] = []
+        for component in dict.fromkeys(component for component in components if component.code):
+            self._sources |= component.footprint.sources
+            imported_from += _import_folders(component)
+            for item in sorted(inputs[component.name, component.code], key=str):
+                self._add_input(item, component)
+
+        declared = [path for plan in plans for path in plan.depends_on]
+        folders = [*imported_from, *(path.parent for path in (*self._sources, *self._undeclared, *declared))]
+        self._trees = _Trees([Path.cwd(), *folders] if self._needs_cwd else folders)
+        self.packed.sources = {self._trees.name(file): decode_source(text) for file, text in self._sources.items()}
+        self.packed.undeclared = {self._trees.name(path): state for path, state in self._undeclared.items()}
+        self.packed.import_paths = [self._trees.name(folder) for folder in dict.fromkeys(imported_from)]
+        self.packed.working_folder = self._trees.name(Path.cwd()) if self._needs_cwd else None
+
+    def _add_input(self, item: Input, component: Component) -> None:
+        if item.state is None or item.kind == "data":
+            return
+        if item.kind == "package":
+            self.packed.packages[item.name] = item.state
+        elif item.kind == "variable":
+            self.packed.variables = sorted({*self.packed.variables, item.name})
+        else:
+            place = place_of(item, component.footprint.root)
+            source = source_of(item, component.footprint) if item.kind == "source" else None
+            if place and source is not None:
+                self._sources[place] = source
+            elif place and item.base != "machine":
+                self._undeclared[place] = item.state
+                self._needs_cwd |= item.base == "cwd"
+            else:
+                self.packed.elsewhere[Path(item.name).name] = item.state
 
     def add_recipe(self, plan: Plan) -> str:
         """Returns the name of its file."""
@@ -57,76 +146,28 @@ class Packer:
         self.packed.found[self._file_name(title)] = self._portable(plan)
 
     def _file_name(self, title: str) -> str:
-        return free_name(
-            safe_name(title) + "{}.yaml", {name.lower() for name in self.packed.recipes | self.packed.found}
-        )
+        taken = {name.lower() for name in self.packed.recipes | self.packed.found}
+        return free_name(safe_name(title) + "{}.yaml", taken)
+
+    def _packed_name(self, component: Component) -> str | None:
+        if component.file is None:
+            return None
+        return f"./{self._trees.name(component.file)}:{component.reference.rpartition(':')[2]}"
 
     def _portable(self, plan: Plan) -> str:
-        document = dict(plan.document)
-        for key in document.keys() & {"problem", "warm_start"}:
-            block = named_block(document[key], plan.document.origin_of(key))
-            document[key] = self._with_code("problems" if key == "problem" else "optimizers", block)
+        document = _document(plan, self._packed_name)
         for key, (reference, folder) in data_references(plan.document).items():
             if reference not in NAMED:
                 document["problem"][key] = self._add_data(self._finder.find(reference, folder))
-        document["optimizers"] = [self._with_code("optimizers", entry) for entry in entries_of(plan.document)]
+        if plan.depends_on:
+            document["depends_on"] = [self._add_data(path, self._trees.name(path)) for path in plan.depends_on]
         return recipe_text(document)
 
-    def _with_code(self, kind: Kind, value: Any, outermost: bool = True) -> Any:
-        """A copy in which every plug-in has its packed name. Parameter groups name optimizers too."""
-        if isinstance(value, list):
-            return [self._with_code(kind, item, False) for item in value]
-        if not isinstance(value, Block):
-            return value
-        copy = {key: self._with_code(kind, item, False) for key, item in value.items()}
-        for key in ("name", "optimizer") if kind == "optimizers" else ("name",) if outermost else ():
-            if isinstance(name := value.get(key), str) and ((outermost and key == "name") or {".", ":"} & set(name)):
-                copy[key] = self._add_code(resolve(kind, name, value.origin_of(key).folder)[0]) or name
-        return copy
-
-    def _add_code(self, component: Component) -> str | None:
-        """Returns the new name of a plug-in that is a file. What it opens by an absolute path stays where it is."""
-        is_installed = not component.files or not is_own(str(component.files[0]))
-        if is_installed or not (files := files_used(component, self._used)):
-            return None
-        recorded = [item for used in self._used if used.code == component.code for item in used.inputs]
-        beside = set(component.files)
-        for item in (item for item in (*component.footprint.files(), *recorded) if item.is_content):
-            place = place_of(item.name, item.base, component.footprint.root)
-            if item.base == "plugin" and not Path(item.name).is_absolute():
-                beside.update(files_under(place))
-            elif item.base == "cwd" and ".." not in Path(item.name).parts:
-                for path in files.intersection(files_under(place)):
-                    self._add_file(f"{WORKING}/{Path(item.name, path.relative_to(place)).as_posix()}", path)
-        beside &= files
-        root = Path(os.path.commonpath([component.footprint.root, *(path.parent for path in beside)]))
-        folder = self._code_folders.setdefault(root, free_name("plugins{}", self._code_folders.values()))
-        for path in sorted(beside):
-            self._add_file(f"{folder}/{path.relative_to(root).as_posix()}", path)
-        if component.file:
-            return f"./{folder}/{component.file.relative_to(root).as_posix()}:{component.reference.rpartition(':')[2]}"
-        importable = Path(folder, component.footprint.root.relative_to(root)).as_posix()
-        self.packed.import_paths = list(dict.fromkeys([*self.packed.import_paths, importable]))
-        return None
-
-    def _add_file(self, name: str, path: Path) -> None:
-        """Code and small texts are kept as they are now. Anything else is copied when a report is made."""
-        size = path.stat().st_size
-        if path.suffix == ".py" or size <= _LARGEST_TEXT:
-            with suppress(UnicodeDecodeError):
-                self.packed.sources[name] = path.read_bytes().decode()
-                return
-        if all(known.name != name for known in self.packed.data):
-            self.packed.data.append(DataFile(name, str(path), digest_path(path) if size <= _LARGEST_COPY else None))
-
-    def _add_data(self, path: Path) -> str:
+    def _add_data(self, path: Path, name: str | None = None) -> str:
+        source = token_for(path)
         for known in self.packed.data:
-            if known.source == str(path):
+            if known.source == source and name in (None, known.name):
                 return known.name
-        if sum(file.stat().st_size for file in files_under(path)) > _LARGEST_COPY:
-            added = DataFile(path.name, str(path), None)  # The bare name is what --data-dir finds.
-        else:
-            name = free_name("data{}/" + path.name, {known.name.lower() for known in self.packed.data})
-            added = DataFile(name, str(path), digest_path(path))
-        self.packed.data.append(added)
-        return added.name
+        name = name or free_name("data{}/" + path.name, {known.name.lower() for known in self.packed.data})
+        self.packed.data.append(DataFile(name, source, declared_digest(path)))
+        return name

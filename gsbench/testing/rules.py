@@ -11,7 +11,7 @@ from torch.testing import assert_close
 from gsbench.core.groups import treatments
 from gsbench.core.problem import Placement
 from gsbench.core.rule import Rule
-from gsbench.engine.checkpoint import load_state
+from gsbench.engine.checkpoint import dump_state, load_state
 from gsbench.engine.training import Training
 from gsbench.problems.regression import QuarticRegression
 from gsbench.stepping.rules import RuleStepper
@@ -66,11 +66,10 @@ def _check_no_waiting(rules: Sequence[Rule]) -> None:
 
 
 def _check_resume(rule: Rule) -> None:
-    original, resumed, file = _training([rule]), _training([rule]), io.BytesIO()
+    original, resumed = _training([rule]), _training([rule])
     _advanced(original)
-    torch.save(original.state_dict(), file)
-    file.seek(0)
-    resumed.load_state_dict(load_state(file, "cpu"))
+    trusted = [type(rule).__module__.partition(".")[0]]
+    resumed.load_state_dict(load_state(io.BytesIO(dump_state(original.state_dict(), trusted)), "cpu", trusted))
     assert_close(_advanced(resumed), _advanced(original), rtol=0, atol=0, msg="the rule keeps state outside `state`")
 
 

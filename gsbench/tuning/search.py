@@ -21,7 +21,7 @@ from gsbench.tuning.method import methods_of
 from gsbench.tuning.scale import Scale, measure_scale
 from gsbench.tuning.space import Space
 from gsbench.tuning.trials import TrialRunner
-from gsbench.tuning.tuner import ROUNDS, Tuner
+from gsbench.tuning.tuner import ROUNDS, Trial, Tuner
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,18 @@ class Search:
         by_method: list[list[Tuner]] = [[] for _ in self.methods]
         for study in self.allowance.draw(self._plan):
             for method, tuners in zip(self.methods, by_method, strict=True):
-                space = Space(method, scale_at(study.tuning_seeds[0], method.example.params["batch_size"]))
-                # A range that the optimizer refuses should be refused before any work.
-                method.setting(space.values([item.low for item in space.dimensions]))
-                method.setting(space.values([item.high for item in space.dimensions]))
+                scale = scale_at(study.tuning_seeds[0], method.example.params["batch_size"])
+                with self.task.plugins(method.example).running(charging="optimizer"):
+                    space = Space(method, scale)
+                    # A range that the optimizer refuses should be refused before any work.
+                    method.setting(space.values([item.low for item in space.dimensions]))
+                    method.setting(space.values([item.high for item in space.dimensions]))
                 tuners.append(Tuner(space, study, self.allowance.trials, self._plan.recipe.search.method))
         return by_method
+
+    def _proposed(self, tuner: Tuner, round_: int) -> list[Trial]:
+        with self.task.plugins(tuner.space.method.example).running(charging="optimizer"):
+            return tuner.propose(round_)
 
     def _fresh_runs(self, tuner: Tuner) -> Request:
         allowance, study = self.allowance, tuner.study
@@ -112,7 +118,9 @@ class Search:
         runner = TrialRunner(self.task, self.criterion, tuners, session, cheap)
         with session.workers.kept():
             for round_ in range(ROUNDS):
-                runner.score({tuner: tuner.propose(round_) for tuner in tuners}, f"tuning {round_ + 1}/{ROUNDS}")
+                runner.score(
+                    {tuner: self._proposed(tuner, round_) for tuner in tuners}, f"tuning {round_ + 1}/{ROUNDS}"
+                )
             if cheap and self.allowance.studies > 1:
                 chosen = runner.play_off(by_method)
             else:
