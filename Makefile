@@ -7,7 +7,7 @@ run: .venv/installed
 	$(BIN)/gsbench run recipes/phase.yaml --report
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -26,7 +26,7 @@ SECTIONS = (
 def main() -> None:
     from tabulate import tabulate
 
-    from gsbench.engine.machine import keep_freed_memory
+    from gsbench.core.memory import keep_freed_memory
 
     keep_freed_memory()  # As the command does. The peers share the process, so they gain from it too.
     for section in sys.argv[1:] or SECTIONS:

@@ -15,10 +15,9 @@ from joblib import Parallel, delayed
 
 import gsbench
 from benchmarks.timing import Row
-from gsbench.analysis.curves import cost_bounds
-from gsbench.analysis.judging import Costs, judge_costs
-from gsbench.analysis.paired import Comparison
-from gsbench.analysis.verdict import Verdict
+from gsbench.results.stats.curves import cost_bounds
+from gsbench.results.stats.paired import Comparison, Costs, judge_costs
+from gsbench.results.stats.verdict import Verdict
 
 REPLICAS = range(1, 41)
 BATCH_SIZES = {"phase": 64, "dro": 128}

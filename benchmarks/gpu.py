@@ -10,7 +10,7 @@ import torch
 from benchmarks import grid
 from benchmarks.network_runs import Runs
 from benchmarks.timing import Row, ratio_row, seconds, shown, side_by_side
-from gsbench.engine.machine import configured
+from gsbench.engine.devices import configured
 
 _STEPS = 20
 _COMPILED = 'torch.compile(mode="reduce-overhead") loop'

@@ -11,20 +11,20 @@ import numpy as np
 from benchmarks import peers, workload
 from benchmarks.timing import Row, ratio_row, side_by_side
 from gsbench.core.problem import Placement
+from gsbench.engine.devices import configured, cores
 from gsbench.engine.loop import train
-from gsbench.engine.machine import configured, cores
 from gsbench.engine.options import Options
 from gsbench.engine.session import Session
-from gsbench.planning.plan import load_plan
-from gsbench.planning.problems import build_problem
-from gsbench.studies.run import request_for
+from gsbench.experiments.run import request_for
+from gsbench.recipe.plan import load_plan
+from gsbench.recipe.problems import build_problem
 
 _prepared: list[Any] = []
 
 
 def _train(index: int) -> np.ndarray:
     chunk, instance = _prepared[index]
-    with configured(chunk.task.device, chunk.threads, "full"):
+    with configured(chunk.setup.device, chunk.threads, "full"):
         outcomes = train(chunk, instance)
     return np.array([[outcome.curve["objective"][1:] for outcome in row] for row in outcomes])
 
@@ -33,7 +33,7 @@ def _train(index: int) -> np.ndarray:
 def engine(seeds: int, settings: int, device: str) -> Iterator[Callable[[], np.ndarray]]:
     """The chunks that `gsbench run` would cut, on as many workers as it would use, already started."""
     request = request_for(load_plan(workload.recipe(seeds, settings)), Session(Options(device=device)))
-    problem, chunks = build_problem(request.task.problem), request.chunks()
+    problem, chunks = build_problem(request.setup.problem), request.chunks()
     _prepared[:] = [(chunk, problem.instance(chunk.seeds, Placement(device, replay=True))) for chunk in chunks]
     places = {setting.key: index for index, setting in enumerate(request.settings)}
 

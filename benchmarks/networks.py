@@ -7,7 +7,7 @@ import torchvision
 
 from benchmarks.network_runs import Runs
 from benchmarks.timing import Row, ratio_row, side_by_side
-from gsbench.engine.machine import configured
+from gsbench.engine.devices import configured
 from gsbench.optim import ClippedSGD
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.timing import Row
-from gsbench.analysis.intervals import LEVEL
-from gsbench.analysis.judging import Costs, judge_costs
+from gsbench.results.stats.intervals import LEVEL
+from gsbench.results.stats.paired import Costs, judge_costs
 
 RATIO = 1.3
 

@@ -6,7 +6,7 @@ import torch
 
 from benchmarks.network_runs import Runs
 from benchmarks.timing import Row
-from gsbench.engine.machine import configured
+from gsbench.engine.devices import configured
 
 
 def _row(network: str, device: str) -> Row:

@@ -10,13 +10,13 @@ import torch
 from benchmarks import workload
 from benchmarks.timing import Row, ratio_row, side_by_side
 from gsbench.core.problem import Placement
+from gsbench.engine.devices import configured
 from gsbench.engine.loop import train
-from gsbench.engine.machine import configured
 from gsbench.engine.options import Options
 from gsbench.engine.session import Session
-from gsbench.planning.plan import load_plan
-from gsbench.planning.problems import build_problem
-from gsbench.studies.run import request_for
+from gsbench.experiments.run import request_for
+from gsbench.recipe.plan import load_plan
+from gsbench.recipe.problems import build_problem
 
 _SEEDS, _RATES = 16, np.geomspace(0.003, 0.03, 8).round(6).tolist()
 
@@ -61,7 +61,7 @@ def _row(work: str, name: str, cls: type[torch.optim.Optimizer], target: float) 
     recipe = workload.recipe(_SEEDS, 1) | {"optimizers": [{"name": name, "lr": _RATES, "batch_size": workload.BATCH}]}
     request = request_for(load_plan(recipe), Session(Options(device="cpu")))
     (chunk,), inputs = request.chunks(), workload.inputs(1)
-    instance = build_problem(request.task.problem).instance(chunk.seeds, Placement())
+    instance = build_problem(request.setup.problem).instance(chunk.seeds, Placement())
     with configured("cpu", 1, "full"):
         ours = np.array([outcome.curve["objective"][1:] for outcome in train(chunk, instance)[0]])
         workload.require_same_answer(ours, _plain(cls, inputs), "the plain loop")

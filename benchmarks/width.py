@@ -7,8 +7,8 @@ from typing import Any
 
 import gsbench
 from benchmarks.timing import Row, seconds
-from gsbench.loading.registry import resolve
-from gsbench.recipe.built_in import BUILT_IN
+from gsbench.plugins.built_in import BUILT_IN
+from gsbench.plugins.registry import resolve
 
 _TABLE = {"data": "synthetic"}
 _PROBLEMS: dict[str, dict[str, Any]] = {

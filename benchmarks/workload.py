@@ -38,7 +38,7 @@ class Inputs(NamedTuple):
 
 def inputs(seeds: int) -> Inputs:
     from gsbench.core.problem import Placement
-    from gsbench.core.streams import Stream
+    from gsbench.core.randomness import Stream
     from gsbench.problems.phase_retrieval import PhaseRetrieval
 
     instance = PhaseRetrieval().instance(range(seeds), Placement())

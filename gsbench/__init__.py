@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from gsbench.api.functions import compare as compare
-    from gsbench.api.functions import probe as probe
-    from gsbench.api.functions import run as run
-    from gsbench.api.functions import sweep as sweep
-    from gsbench.api.reports import report as report
-    from gsbench.api.results import Results as Results
-    from gsbench.api.results import load as load
+    from gsbench.api import compare as compare
+    from gsbench.api import probe as probe
+    from gsbench.api import run as run
+    from gsbench.api import sweep as sweep
     from gsbench.core.built_data import Data as Data
     from gsbench.core.oracle import Oracle as Oracle
     from gsbench.core.rule import Move as Move
     from gsbench.core.rule import Rule as Rule
-    from gsbench.core.span import Span as Span
+    from gsbench.core.settings import Span as Span
     from gsbench.core.vector import Vector as Vector
     from gsbench.problems.network import NetworkProblem as NetworkProblem
     from gsbench.problems.tensor import TensorProblem as TensorProblem
+    from gsbench.reporting.report import report as report
+    from gsbench.reporting.results import Results as Results
+    from gsbench.reporting.results import load as load
 
 # Names load on first use: torch takes seconds to import, and reading results does not need it.
 _HOMES = {
@@ -29,16 +29,16 @@ _HOMES = {
     "NetworkProblem": "problems.network",
     "Oracle": "core.oracle",
     "Rule": "core.rule",
-    "Span": "core.span",
+    "Span": "core.settings",
     "TensorProblem": "problems.tensor",
     "Vector": "core.vector",
-    "Results": "api.results",
-    "compare": "api.functions",
-    "load": "api.results",
-    "probe": "api.functions",
-    "report": "api.reports",
-    "run": "api.functions",
-    "sweep": "api.functions",
+    "Results": "reporting.results",
+    "compare": "api",
+    "load": "reporting.results",
+    "probe": "api",
+    "report": "reporting.report",
+    "run": "api",
+    "sweep": "api",
 }
 
 

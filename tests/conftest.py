@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,11 +7,16 @@ import torch
 from click.testing import CliRunner
 
 from gsbench.cli.main import commands
+from gsbench.core.memory import keep_freed_memory
 
 SHARED = Path(__file__).parents[2] / "shared"
 DATA_DIR = Path(os.environ.get("GSBENCH_DATA_DIR", SHARED / "data")).resolve()
 
 torch.set_num_threads(1)
+# As the command does: torch's million objects make each collection slow.
+gc.freeze()
+gc.set_threshold(200_000)
+keep_freed_memory()
 
 
 def pytest_runtest_setup(item):
@@ -43,6 +49,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "cache" / "state"))
     monkeypatch.delenv("GSBENCH_DATA_DIR", raising=False)
     monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # Only a power cut could tell.
 
 
 @pytest.fixture

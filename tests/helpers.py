@@ -11,10 +11,9 @@ from gsbench.core.oracle import MAIN, Batch
 from gsbench.core.problem import Placement
 from gsbench.core.vector import Lanes
 from gsbench.engine.training import Training
-from gsbench.loading.registry import resolve
-from gsbench.recipe.built_in import BUILT_IN
-from gsbench.results.record import Run
-from gsbench.results.target import Target
+from gsbench.plugins.built_in import BUILT_IN
+from gsbench.plugins.registry import resolve
+from gsbench.results.record import Run, Target
 
 ROOT = Path(__file__).parents[1]
 DOUBLE = Placement(dtype=torch.float64)

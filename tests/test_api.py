@@ -22,8 +22,10 @@ def test_compare_equals_the_command(cli):
     results = gsbench.compare("sgd", "clip_sgd", recipe=path, trials=8, seeds=6, out="other")
     assert [run.id for run in results.runs] == [run["id"] for run in printed["runs"]]
     sentences = [item["sentence"] for item in printed["comparisons"]]
-    assert len(sentences) == 2 and results.verdicts().sentence.tolist() == sentences
-    assert set(results.trials().label) == {"sgd", "clip_sgd"} and (results.trials().lr > 0).all()
+    assert len(sentences) == 2
+    assert results.verdicts().sentence.tolist() == sentences
+    assert set(results.trials().label) == {"sgd", "clip_sgd"}
+    assert (results.trials().lr > 0).all()
     stored = gsbench.compare(["sgd", "clip_sgd"], results="other")
     assert stored.verdicts().sentence.tolist() == sentences
 
@@ -43,13 +45,17 @@ def test_a_sweep_writes_a_recipe_that_runs():
 def test_probe_points_of_a_quadratic():
     quadratic = recipe({"name": "gd", "lr": 0.05}, problem={"name": "norm_power", "power": 2})
     points = gsbench.probe(quadratic, points=8).probe_points()
-    assert len(points) >= 8 and points.hessian.to_numpy() == pytest.approx(1, rel=1e-3)
+    assert len(points) >= 8
+    assert points.hessian.to_numpy() == pytest.approx(1, rel=1e-3)
 
 
 def test_results_show_briefly_and_labels_stay_text():
     results = gsbench.run(recipe(CLIPPED | {"label": "<i>a</i>"}, SGD | {"lr": {"log": [1e-6, 1e-4], "count": 40}}))
-    assert "runs=123" in repr(results) and len(repr(results)) < 500
-    assert "<table>" in (page := results._repr_html_()) and "&lt;i&gt;a" in page and "<i>" not in page
+    assert "runs=123" in repr(results)
+    assert len(repr(results)) < 500
+    assert "<table>" in (page := results._repr_html_())
+    assert "&lt;i&gt;a" in page
+    assert "<i>" not in page
 
 
 def test_report_takes_results_or_a_folder():
@@ -58,7 +64,8 @@ def test_report_takes_results_or_a_folder():
         gsbench.report(source, to=f"report{i}", formats="markdown") for i, source in enumerate([results, "results"])
     ]
     tables = [(folder / "tables.md").read_text() for folder in folders]
-    assert tables[0] == tables[1] and "clip_sgd" in tables[0]
+    assert tables[0] == tables[1]
+    assert "clip_sgd" in tables[0]
     with pytest.raises(InputError, match="Did you mean 'latex'"):
         gsbench.report(results, formats="latx")
 
@@ -68,7 +75,8 @@ def test_a_class_stands_for_its_import_path():
         gsbench.run(recipe({"name": name, "lr": 0.01}), seeds=1).runs
         for name in (torch.optim.RAdam, "torch.optim.RAdam")
     )
-    assert by_class.label == "RAdam" and by_class.curve["objective"].tolist() == by_name.curve["objective"].tolist()
+    assert by_class.label == "RAdam"
+    assert by_class.curve["objective"].tolist() == by_name.curve["objective"].tolist()
 
     class Local(torch.optim.SGD):
         pass
@@ -82,7 +90,9 @@ def test_a_failure_is_not_silent(caplog):
         "import torch\nclass Bad(torch.optim.SGD):\n    def step(self):\n        raise KeyError('oops')\n"
     )
     results = gsbench.run(recipe({"name": "./bad.py:Bad", "lr": 0.1}))
-    assert not results.ok and "oops" in results.failures[0] and "oops" in caplog.text
+    assert not results.ok
+    assert "oops" in results.failures[0]
+    assert "oops" in caplog.text
 
 
 def test_a_dry_run_stores_nothing():

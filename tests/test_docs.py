@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     ["recipes", "data", "extending", "models", "groups-and-clipping", "training-loop", "protocol", "python", "suites"],
 )
 def test_examples(cli, monkeypatch, page):
-    """A block that begins with `# name.ext` is a file, and a `$` line is a command."""
+    """A block that begins with `# name.ext` is a file, and a `$` line is a command. Tuning is cut to two studies."""
     monkeypatch.syspath_prepend(Path.cwd())
     commands = 0
     for language, text in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL):
@@ -25,6 +25,8 @@ def test_examples(cli, monkeypatch, page):
             Path(named[1]).write_text(text)
         for line in text.splitlines() if language == "console" else ():
             program, *arguments = shlex.split(line.removeprefix("$ "))
+            if arguments[0] in ("compare", "sweep"):
+                arguments += ["--set", "search.studies=2"]
             cli(*arguments) if program == "gsbench" else runpy.run_path(*arguments)
             commands += 1
     assert commands

@@ -32,4 +32,6 @@ def test_from_an_optimizer_file_to_a_paper(cli):
     if not shutil.which(typeset[0]):
         pytest.skip("the last step needs pdflatex")
     done = subprocess.run(typeset, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0 and "Overfull" not in done.stdout and "figure.pdf" in done.stdout, done.stdout
+    assert done.returncode == 0, done.stdout
+    assert "Overfull" not in done.stdout, done.stdout
+    assert "figure.pdf" in done.stdout, done.stdout

@@ -1,1 +1,1 @@
-"""One file per subcommand: parse, call, print."""
+"""The command line, which parses, calls the Python interface and prints."""

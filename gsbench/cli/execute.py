@@ -1,77 +1,93 @@
-"""The one sequence behind run, sweep, compare and probe: check, work, show, exit."""
+"""The one sequence behind run, sweep, compare and probe: work, show, exit."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import click
 
-from gsbench.api.commands import Command, CompareCommand, ProbeCommand
-from gsbench.api.progress import ProgressBar
-from gsbench.api.results import Results
-from gsbench.cli.options import Shared
 from gsbench.cli.output import print_results, say, write_files
-from gsbench.engine.machine import keep_freed_memory
-from gsbench.engine.options import Options
-from gsbench.engine.session import Interrupted, Session
-from gsbench.planning.problems import begin_command
+from gsbench.core.memory import keep_freed_memory
+from gsbench.reporting.results import Interrupted, Results
+from gsbench.results.record import encode
+from gsbench.results.stats.wording import printable, settings_text
 
 
-def _session(shared: Shared) -> Session:
-    keep_freed_memory()
-    begin_command()
-    same = {name: value for name, value in vars(shared).items() if name in Options.__dataclass_fields__}
-    return Session(Options(**same, whole_curves=shared.as_json or shared.report), ProgressBar())
+def _duration(seconds: float) -> str:
+    units = (("days", 86_400), ("hours", 3600), ("minutes", 60))
+    name, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("seconds", 1))
+    return f"{max(2.0, float(f'{seconds / size:.2g}')):,.0f} {name}"
 
 
-def _perform(command: Command, session: Session, shared: Shared) -> Results:
+def _print_forecasts(command: str, described: Sequence[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        click.echo(encode([], plans=described), nl=False)
+        return
+    times = [facts.pop("seconds") for facts in described if "seconds" in facts]
+    ending = ", or less as tuning stops trials early" if any("methods" in facts for facts in described) else ""
+    if command == "probe":
+        ending = " to train, and more to measure"
+    for facts in described:
+        methods = facts.pop("methods", ())
+        click.echo(f"{facts.pop('recipe')}: " + ", ".join(f"{name} {value}" for name, value in facts.items()))
+        for item in methods:
+            line = f"  {item['label']}: searches {', '.join(item['searched'])}; holds {settings_text(item['held'])}"
+            click.echo(printable(line))
+    if times:
+        part = "" if len(times) == len(described) else " for the recipes whose data is here"
+        click.echo(f"Expected time{part}: about {_duration(sum(times))}{ending}.")
+
+
+def _perform(call: Callable[[], Results], as_json: bool) -> Results:
     """Keeps what plug-ins print off stdout, and shows what had finished if the work is interrupted."""
-    session.computed = 0
     try:
         with redirect_stdout(sys.stderr):
-            return command.perform(session)
+            return call()
     except Interrupted as stop:
-        print_results(Results(stop.results.runs), shared.as_json, interrupted=True)
+        print_results(Results(stop.results.runs), as_json, interrupted=True)
         raise
 
 
-def _show(command: Command, results: Results, session: Session, shared: Shared, tables: bool) -> None:
-    reused = max(0, len(results.runs) - session.computed)
-    counts = f"{session.computed:,} runs computed" + (f", {reused:,} reused" if reused else "")
-    say(f"{counts}. Results are in {session.store.root}; see `gsbench report`.")
+def _say_what_was_stored(command: str, results: Results, out: Path) -> None:
+    counts = f"{results.computed:,} runs computed"
+    if len(results.runs) > results.computed:
+        counts += f", {len(results.runs) - results.computed:,} reused"
+    say(f"{counts}. Results are in {out}; see `gsbench report`.")
     for path in results.recipes:
-        say(f"The {'suggested settings' if isinstance(command, ProbeCommand) else 'winners'}, ready to run: {path}")
-    if shared.report:
-        write_files(results, out=shared.out)
-    elif isinstance(command, ProbeCommand):
-        write_files(Results([], results.experiments), out=shared.out, formats=["png"])
-    if tables:
-        recipe = results.recipe and str(results.recipe)
-        print_results(results, shared.as_json, paired=isinstance(command, CompareCommand), recipe=recipe)
-    for holds, sentence in results.expectations:
-        say(f"{'Met' if holds else 'MISSED'}: {sentence}")
+        say(f"The {'suggested settings' if command == 'probe' else 'winners'}, ready to run: {path}")
 
 
-def execute(commands: Sequence[Command], shared: Shared) -> None:
-    with redirect_stdout(sys.stderr):
-        session = _session(shared)
-        for command in commands:  # All are checked before any runs.
-            command.check()
-    if shared.dry_run:
-        from gsbench.cli.dry_run import describe
-
-        describe(commands, session, shared.as_json)
-        return
-    # Several recipes still print one JSON document.
-    merged = Results() if shared.as_json and len(commands) > 1 else None
+def execute(command: str, calls: Sequence[Callable[..., Results]], as_json: bool, report: bool, **options: Any) -> None:
+    """Makes each of the `calls` to the Python interface with the `options`, and shows what it returns."""
+    keep_freed_memory()
+    prints_one_document = as_json and len(calls) > 1
+    together = Results()
     ok = True
-    for command in commands:
-        results = _perform(command, session, shared)
-        _show(command, results, session, shared, tables=merged is None)
+    for call in calls:
+        results = _perform(partial(call, whole_curves=as_json or report, **options), as_json)
         ok &= results.ok
-        if merged is not None:
-            merged.runs += results.runs
-    if merged is not None:
-        print_results(merged, as_json=True)
+        together.forecasts += results.forecasts
+        if results.forecasts:
+            continue
+        if results.experiments:
+            _say_what_was_stored(command, results, options["out"])
+        if report:
+            write_files(results, out=options["out"])
+        elif command == "probe":
+            write_files(Results([], results.experiments), out=options["out"], formats=["png"])
+        if prints_one_document:
+            together.runs += results.runs
+        else:
+            recipe = results.recipe and str(results.recipe)
+            print_results(results, as_json, paired=command == "compare", recipe=recipe)
+        for holds, sentence in results.expectations:
+            say(f"{'Met' if holds else 'MISSED'}: {sentence}")
+    if together.forecasts:
+        _print_forecasts(command, together.forecasts, as_json)
+    elif prints_one_document:
+        print_results(together, as_json=True)
     if not ok:
         raise click.exceptions.Exit(1)

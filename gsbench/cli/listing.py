@@ -11,8 +11,8 @@ from gsbench.cli.options import json_option
 _KINDS = ("problems", "optimizers", "recipes", "suites")
 
 
-def _components(kind: Any) -> list[dict[str, Any]]:
-    from gsbench.loading.registry import names, resolve
+def _classes(kind: Any) -> list[dict[str, Any]]:
+    from gsbench.plugins.registry import names, resolve
 
     described = []
     for name in names(kind):
@@ -40,7 +40,7 @@ def _recipes() -> list[dict[str, Any]]:
 
 
 def _suites() -> list[dict[str, Any]]:
-    from gsbench.recipe.suite import shipped_suites
+    from gsbench.recipe.catalog import shipped_suites
 
     headings = {name: path.read_text(encoding="utf-8").partition("\n")[0] for name, path in shipped_suites().items()}
     return [{"name": name, "description": heading.removeprefix("# ")} for name, heading in headings.items()]
@@ -49,7 +49,7 @@ def _suites() -> list[dict[str, Any]]:
 def _described(kind: str) -> list[dict[str, Any]]:
     if kind == "recipes":
         return _recipes()
-    return _suites() if kind == "suites" else _components(kind)
+    return _suites() if kind == "suites" else _classes(kind)
 
 
 @click.command("list")
@@ -59,9 +59,9 @@ def listing(kind: str | None, as_json: bool) -> None:
     """List problems, optimizers, recipes and suites, with parameters and defaults."""
     import orjson
 
-    from gsbench.analysis.wording import setting_text
-    from gsbench.reporting.table import Table
+    from gsbench.reporting.tables.table import Table
     from gsbench.reporting.terminal import console, print_table
+    from gsbench.results.stats.wording import setting_text
 
     listed = {name: _described(name) for name in ([kind] if kind else _KINDS)}
     if as_json:

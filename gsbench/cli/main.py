@@ -10,12 +10,9 @@ from typing import Any
 import click
 
 import gsbench
-from gsbench.cli.compare import compare
+from gsbench.cli.commands import compare, probe, run, sweep
 from gsbench.cli.listing import listing
-from gsbench.cli.probe import probe
 from gsbench.cli.report import report
-from gsbench.cli.run import run
-from gsbench.cli.sweep import sweep
 from gsbench.core.errors import ExecutionError, InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130

@@ -1,12 +1,9 @@
 """The options that the commands which run something share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import click
-
-Command = Callable[..., None]
 
 out_option = click.option(
     "--out",
@@ -26,7 +23,7 @@ _SHARED = [
     out_option,
     click.option(
         "--set",
-        "assignments",
+        "overrides",
         multiple=True,
         metavar="KEY.PATH=VALUE",
         help="Change the recipe, as in optimizers.sgd.lr=1e-4.",
@@ -59,24 +56,7 @@ _SHARED = [
 ]
 
 
-def shared_options(command: Command) -> Command:
+def shared_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_SHARED):
         command = option(command)
     return command
-
-
-@dataclass(frozen=True)
-class Shared:
-    out: Path
-    assignments: tuple[str, ...]
-    seeds: str | None
-    device: str
-    jobs: int | None
-    scheduler: str | None
-    data_dir: Path | None
-    offline: bool
-    force: bool
-    checkpoint_every: float
-    report: bool
-    dry_run: bool
-    as_json: bool

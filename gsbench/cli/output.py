@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from gsbench.api.reports import report
-from gsbench.api.results import Results
-from gsbench.reporting.suite_summary import suite_records
+from gsbench.reporting.report import report
+from gsbench.reporting.results import Results
+from gsbench.reporting.tables.suite import suite_records
 from gsbench.reporting.terminal import MOST_ROWS, print_parts
 from gsbench.results.record import encode
 
@@ -25,7 +25,8 @@ def print_results(results: Results, as_json: bool, paired: bool = False, **more:
     comparisons = [item for part in parts if part.verdict for item in part.verdict.as_json()]
     probes = [part.probe for part in parts if part.probe]
     found = (vars(probes[0]) if probes else {}) | ({"tuning": tuning} if tuning else {}) | {"comparisons": comparisons}
-    if scores := [record for part in parts if part.suite for record in suite_records(part.suite)]:
+    scores = [record for part in parts if part.suite for record in suite_records(part.suite)]
+    if scores:
         found["scores"] = scores
     click.echo(encode(results.runs, **found | more), nl=False)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from gsbench.cli.options import json_option, out_option, target_option
-from gsbench.core.names import FORMATS, UNITS
+from gsbench.core.arguments import FORMATS, UNITS
 
 
 @click.command()
@@ -63,9 +63,10 @@ def report(
 
     With no argument it shows the latest experiment; a folder stands for every experiment in it.
     """
-    from gsbench.api.reports import by_metrics, opened, parse_target, viewed
     from gsbench.cli import output
-    from gsbench.reporting.figure_options import limits
+    from gsbench.reporting.figures.options import limits
+    from gsbench.reporting.report import by_metrics, opened, viewed
+    from gsbench.results.record import parse_target
 
     size = {"width": width, "height": height}
     axes = {"xlim": limits("--xlim", xlim), "ylim": limits("--ylim", ylim), "yscale": yscale}

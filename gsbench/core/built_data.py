@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from gsbench.core.randomness import random_state, seed_of, seeded
-from gsbench.core.streams import generator
+from gsbench.core.randomness import generator, random_state, seed_of, seeded
 
 _KEPT_BYTES = 2**27
 
@@ -29,6 +28,8 @@ class Data:
     """Anything else that the problem drew, such as a planted solution."""
     notes: tuple[str, ...] = ()
     """What was done to the user's file, to be shown with the results."""
+    num_classes: int = 0
+    """For a built-in network, the number of classes or of distinct tokens."""
 
 
 def bytes_of(value: Any) -> Iterator[bytes | memoryview]:

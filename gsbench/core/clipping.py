@@ -6,8 +6,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from gsbench.core.oracle import BatchSize
-from gsbench.core.settings import NonNegative, Positive, Settings
-from gsbench.core.span import Span
+from gsbench.core.settings import NonNegative, Positive, Settings, Span
 from gsbench.core.vector import Scalar, is_exactly
 
 INDEPENDENT = "independent"

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
+class UnknownNameError(InputError):
+    """No optimizer or problem has this name."""
+
+
 class MissingDataError(InputError):
     """A named data set is not on this machine and could not be fetched."""
 

@@ -3,13 +3,14 @@
 Libraries' instances are looked into, but only users' own classes, functions and modules are.
 """
 
+import gc
 import random
 import sys
 import sysconfig
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, partial
+from functools import _lru_cache_wrapper, cache, partial
 from logging import Logger
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
@@ -36,7 +37,8 @@ def _is_library(module: str) -> bool:
 
 def _named_by(function: FunctionType) -> list[Any]:
     """The globals that a function's code mentions."""
-    names, codes = set[str](), [function.__code__]
+    names = set[str]()
+    codes = [function.__code__]
     for code in codes:
         names.update(code.co_names)
         codes += [constant for constant in code.co_consts if isinstance(constant, type(code))]
@@ -45,6 +47,20 @@ def _named_by(function: FunctionType) -> list[Any]:
 
 def _attributes(value: Any) -> list[Any]:
     return [item for name, item in vars(value).items() if not name.startswith(_BOOKKEEPING)]
+
+
+def _is_constant(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return isinstance(value, (*_PLAIN, float, Path)) or type(value).__module__ == "functools"
+
+
+def _cached_by(function: Any) -> list[Any]:
+    """What a `functools.cache` holds that could be changed in place. Python offers no other way to its entries."""
+    held = []
+    for part in gc.get_referents(function):
+        held += part.values() if isinstance(part, dict) else [part]
+    return [value for value in held if not _is_constant(value)]
 
 
 def _checksum(array: Any) -> int:
@@ -78,6 +94,8 @@ def _look(value: Any) -> tuple[Any, list[Any]]:
         return None, [value.__func__]
     if isinstance(value, partial):
         return None, [value.func, value.args, value.keywords]
+    if isinstance(value, _lru_cache_wrapper) and not _is_library(value.__module__):
+        return None, _cached_by(value)
     if isinstance(value, property):
         return None, [value.fget]
     if isinstance(value, FunctionType):

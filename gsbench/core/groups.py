@@ -11,7 +11,7 @@ from gsbench.core.layout import Layout, Slot
 from gsbench.core.settings import NonNegative, Settings
 
 
-class Group(Settings):
+class ParameterGroup(Settings):
     match: Annotated[tuple[str, ...], Field(min_length=1)]
     lr_scale: NonNegative | None = None
     weight_decay: NonNegative | None = None
@@ -38,7 +38,7 @@ class Group(Settings):
         return any(fnmatchcase(name, pattern) for pattern in self.match)
 
 
-class Treatment(NamedTuple):
+class ParameterSettings(NamedTuple):
     """What the groups say of one parameter. None leaves it to the optimizer's entry."""
 
     lr_scale: float
@@ -46,13 +46,13 @@ class Treatment(NamedTuple):
     optimizer: dict[str, Any] | None
 
 
-def group_of(slots: Iterable[Slot], **settings: Any) -> list[Group]:
+def group_of(slots: Iterable[Slot], **settings: Any) -> list[ParameterGroup]:
     """A group of exactly these parameters, or none if there are none."""
     names = tuple(glob.escape(slot.name) for slot in slots)
-    return [Group(match=names, **settings)] if names else []
+    return [ParameterGroup(match=names, **settings)] if names else []
 
 
-def treatments(groups: Sequence[Group], layout: Layout) -> list[Treatment]:
+def parameter_settings(groups: Sequence[ParameterGroup], layout: Layout) -> list[ParameterSettings]:
     """For each parameter and setting, the first group that matches it and gives that setting decides."""
 
     def first(name: str, key: str, default: Any = None) -> Any:
@@ -61,7 +61,8 @@ def treatments(groups: Sequence[Group], layout: Layout) -> list[Treatment]:
 
     names = [slot.name for slot in layout.slots]
     return [
-        Treatment(first(name, "lr_scale", 1.0), first(name, "weight_decay"), first(name, "optimizer")) for name in names
+        ParameterSettings(first(name, "lr_scale", 1.0), first(name, "weight_decay"), first(name, "optimizer"))
+        for name in names
     ]
 
 

@@ -77,6 +77,7 @@ def _safe_norm(parts: Sequence[Tensor], lanes: bool, dtype: torch.dtype) -> Tens
     """On CUDA, float64 holds the square of any float32. Elsewhere it may not exist, as on Apple's MPS."""
     if parts[0].is_cuda and dtype != torch.float64:
         return _fused_norm(parts, lanes, 2, torch.float64).to(dtype)
-    parts, limits = [part.to(dtype) for part in parts], torch.finfo(dtype)
+    parts = [part.to(dtype) for part in parts]
+    limits = torch.finfo(dtype)
     largest = _fused_norm(parts, lanes, math.inf, dtype).clamp(limits.tiny, limits.max)
     return largest * _quick_norm([part / largest for part in parts], lanes)

@@ -36,7 +36,8 @@ def _folder() -> Path:
 @cache
 def _key_in(folder: Path) -> bytes:
     """Where nothing can be written, the key lasts for one process. Runs are then computed again, never misread."""
-    key, draft = secrets.token_bytes(32), folder / secrets.token_hex(8)
+    key = secrets.token_bytes(32)
+    draft = folder / secrets.token_hex(8)
     with suppress(OSError):
         if not (folder / "key").exists():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -106,4 +107,6 @@ def without_absolute_paths(value: Any) -> Any:
         return value
     for folder in (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"), Path.cwd()):
         value = re.sub(rf"(?<![\w.]){re.escape(str(folder))}/", "", value)
-    return _ABSOLUTE_PATH.sub("…/", value)
+    value = _ABSOLUTE_PATH.sub("…/", value)
+    home = Path.home()
+    return re.sub(rf"({re.escape(str(home))}|…/{re.escape(home.name)})(?![\w.-])", "~", value) if home.name else value

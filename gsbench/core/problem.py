@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gsbench.core.built_data import BuiltData
 from gsbench.core.built_data import Data as Data
-from gsbench.core.effort import Effort
+from gsbench.core.cost_model import CostModel
 from gsbench.core.layout import Layout
 from gsbench.core.settings import Settings
 from gsbench.core.vector import Lanes
@@ -41,7 +41,7 @@ class Instance(ABC):
     size: int
     """Training samples."""
     metrics: tuple[str, ...]
-    effort: Effort
+    cost_model: CostModel
     bytes_per_seed: int = 0
     keeps_state: bool = False
     """Whether a lane has state beside its weights. Its points must then be evaluated when they are reached."""

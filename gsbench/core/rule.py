@@ -9,12 +9,11 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from gsbench.core.clipping import GradClip
-from gsbench.core.groups import Group
+from gsbench.core.groups import ParameterGroup
 from gsbench.core.layout import Layout
 from gsbench.core.oracle import BatchSize, Oracle
 from gsbench.core.schedule import Schedule
-from gsbench.core.settings import NonNegative, Positive, Settings, field_types
-from gsbench.core.span import Span, spans_of
+from gsbench.core.settings import NonNegative, Positive, Settings, Span, field_types, spans_of
 from gsbench.core.vector import Scalar, Vector, is_exactly
 
 # What a rule remembers between steps: vectors, tensors and plain numbers. It starts empty.
@@ -61,7 +60,7 @@ class Rule(Settings):
     weight_decay: NonNegative = 0.0
     schedule: Schedule | None = None
     grad_clip: GradClip | None = None
-    groups: tuple[Group, ...] | None = None
+    groups: tuple[ParameterGroup, ...] | None = None
     replica: Annotated[int, Field(ge=0, le=10**9)] = 0
 
     @classmethod
@@ -86,7 +85,7 @@ class Rule(Settings):
             raise ValueError(f"the rate works out as {self.rate:g}; it must lie between 0 and 1e30")
         return self
 
-    def default_groups(self, layout: Layout) -> list[Group]:
+    def default_groups(self, layout: Layout) -> list[ParameterGroup]:
         """What the method's users would set for these parameters. A recipe's `groups` take precedence."""
         return []
 

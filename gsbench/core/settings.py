@@ -1,7 +1,8 @@
-"""The base of every validated group of settings: rules, problems and the blocks of a recipe."""
+"""Validated settings, for rules, problems and the blocks of a recipe: how they are read, addressed and searched."""
 
 import math
 import re
+from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -32,7 +33,8 @@ def parse_number(text: str) -> int | float:
 
 
 def _leaves(annotation: Any) -> set[Any]:
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin is None:
         return {annotation}
     if origin is Literal:
@@ -74,3 +76,50 @@ class Settings(BaseModel):
             return value
         types = field_types(cls, info.field_name)
         return _numbers(value, types) if types & {int, float} and str not in types else value
+
+
+def rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+@dataclass(frozen=True)
+class Span:
+    """Where `sweep` looks first: `clip: Annotated[float, Span(1e-4, 1, gradient_power=1)]`.
+
+    The ends are multiplied by the measured gradient norm to the `gradient_power`. The `momentum`
+    spacing is logarithmic in one minus the value. Only `log` ranges extend past their ends.
+    """
+
+    low: float
+    high: float
+    spacing: Literal["log", "linear", "momentum"] = "log"
+    gradient_power: float = 0
+
+
+def spans_of(model: type[BaseModel]) -> dict[str, Span]:
+    """The fields that are marked with a span."""
+    marks = ((name, mark) for name, field in model.model_fields.items() for mark in field.metadata)
+    return {name: mark for name, mark in marks if isinstance(mark, Span)}
+
+
+def lookup(settings: Any, key: str) -> Any:
+    """The value at `key`, or None where there is none."""
+    for step in key.split("."):
+        if isinstance(settings, dict):
+            settings = settings.get(step)
+        elif isinstance(settings, list | tuple) and step.isdigit() and int(step) < len(settings):
+            settings = settings[int(step)]
+        else:
+            return None
+    return settings
+
+
+def assign(settings: Any, key: str, value: Any) -> Any:
+    """A copy of `settings` with `value` at `key`. A list on the way must already be there."""
+    step, _, rest = key.partition(".")
+    inner = assign(lookup(settings, step), rest, value) if rest else value
+    if isinstance(settings, list | tuple):
+        if not step.isdigit() or int(step) >= len(settings):
+            raise ValueError(f"'{step}' is no place in a list of {len(settings)}; places count from 0")
+        return [inner if place == int(step) else item for place, item in enumerate(settings)]
+    return (dict(settings) if isinstance(settings, dict) else {}) | {step: inner}

@@ -90,7 +90,9 @@ class Lanes(Vector):
     """In a gradient, the parameters for which autograd gave None or a sparse tensor. `values` has them dense."""
 
     def __init__(self, values: Tensor, layout: Layout) -> None:
-        self.parts, self.values, self.layout = [values], values, layout
+        self.parts = [values]
+        self.values = values
+        self.layout = layout
 
     def map(self, function: Callable[..., Tensor], *others: Vector) -> Self:
         return type(self)(function(self.values, *(other.parts[0] for other in others)), self.layout)

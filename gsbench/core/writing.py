@@ -17,9 +17,9 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w-]+", "_", text).strip("_-")[:60] or "untitled"
 
 
-def free_name(pattern: str, taken: Container[str]) -> str:
+def free_name(pattern: str, taken: Container[str], separator: str = "-") -> str:
     """`pattern` with nothing in its braces, or else the first number that makes it new. `taken` is in lower case."""
-    names = (pattern.replace("{}", f"-{number}" if number > 1 else "", 1) for number in count(1))
+    names = (pattern.replace("{}", f"{separator}{number}" if number > 1 else "", 1) for number in count(1))
     return next(name for name in names if name.lower() not in taken)
 
 

@@ -23,10 +23,10 @@ from torch.optim import Optimizer
 from gsbench.core.layout import Layout, Slot
 from gsbench.core.vector import Vector
 from gsbench.core.writing import write_atomically
-from gsbench.loading.inputs import Plugins
-from gsbench.loading.watch import unwatched
+from gsbench.plugins.inputs import Plugins
+from gsbench.plugins.watch import unwatched
 from gsbench.results.inputs import PluginInputs, agree
-from gsbench.results.shapes import read_as
+from gsbench.results.validation import read_as
 
 log = logging.getLogger("gsbench")
 
@@ -60,14 +60,22 @@ class _Pickler(pickle.Pickler):
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, protocol=4)
-        self.tensors: dict[int, Tensor] = {}
+        self.tensors: dict[str, Tensor] = {}
         self._arrays: list[np.ndarray] = []
+        self._integers: set[int] = set()
+        self._addresses: set[int] = set()
 
-    def persistent_id(self, value: Any) -> int | None:
+    def persistent_id(self, value: Any) -> str | None:
+        if type(value) is int:
+            self._integers.add(value)
+        elif isinstance(value, Tensor):
+            self._addresses.update((id(value), value.data_ptr() if value.layout == torch.strided else 0))
+        elif isinstance(value, dict):
+            self._addresses.add(id(value))
         if not isinstance(value, Tensor) or isinstance(value, nn.Parameter):
             return None
-        self.tensors[id(value)] = value
-        return id(value)
+        self.tensors[hex(id(value))] = value
+        return hex(id(value))
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, nn.Parameter):
@@ -77,6 +85,11 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, np.ndarray):
             self._arrays.append(value)
         return NotImplemented
+
+    @property
+    def holds_an_address(self) -> bool:
+        """As state that is keyed by `id(parameter)` does. After loading, no object would have that address."""
+        return bool(self._integers & self._addresses - {0})
 
     @property
     def would_part_shared_memory(self) -> bool:
@@ -89,11 +102,11 @@ class _Pickler(pickle.Pickler):
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, content: bytes, tensors: dict[int, Tensor], trusted: Collection[str]) -> None:
+    def __init__(self, content: bytes, tensors: dict[str, Tensor], trusted: Collection[str]) -> None:
         super().__init__(io.BytesIO(content))
         self._tensors, self._trusted = tensors, trusted
 
-    def persistent_load(self, key: int) -> Tensor:
+    def persistent_load(self, key: str) -> Tensor:
         return self._tensors[key]
 
     def find_class(self, module: str, name: str) -> Any:
@@ -112,6 +125,8 @@ def dump_state(state: dict[str, Any], trusted: Collection[str]) -> bytes:
     pickler.dump(state)
     if pickler.would_part_shared_memory:
         raise pickle.PicklingError("it holds arrays that share their memory")
+    if pickler.holds_an_address:
+        raise pickle.PicklingError("it refers to an object by its id or address")
     _Unpickler(pickled.getvalue(), pickler.tensors, trusted).load()
     torch.save({"pickled": pickled.getvalue(), "tensors": pickler.tensors}, content)
     return content.getvalue()
@@ -139,9 +154,9 @@ class Checkpoint:
 
     @property
     def _trusted(self) -> set[str]:
-        members = [component for _, component in self.plugins.members]
-        modules = {name.partition(".")[0] for component in members for name in component.footprint.modules}
-        return modules | {component.package for component in members if component.package}
+        members = [class_ref for _, class_ref in self.plugins.members]
+        modules = {name.partition(".")[0] for class_ref in members for name in class_ref.footprint.modules}
+        return modules | {class_ref.package for class_ref in members if class_ref.package}
 
     def restore(self, device: str) -> dict[str, Any] | None:
         self._saved_at = time.monotonic()

@@ -9,12 +9,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from gsbench.core.cost_model import SECONDS_PER_STEP
 from gsbench.core.digest import digest
-from gsbench.engine.referee import Referee
+from gsbench.engine.pruner import Pruner
 from gsbench.optimizers.external import TorchOptimizer
-from gsbench.planning.plan import largest_batch
-from gsbench.planning.specs import OptimizerSpec, Task
-from gsbench.results.target import Target
+from gsbench.recipe.plan import largest_batch
+from gsbench.recipe.specs import OptimizerSpec, RunSetup
+from gsbench.results.record import Target
 
 Item = TypeVar("Item")
 
@@ -28,7 +29,7 @@ _SETTINGS_TO_SHARE_A_BATCH = 64
 _HEAVY_SECONDS, _HEAVY_OVER_OVERHEAD = 2e-3, 20
 # On a CPU, lanes that each have a module or an optimizer object share little, and more chunks fill more cores.
 _MODULE_SECONDS, _OBJECTS = 5e-3, 8
-_SECONDS_PER_STEP, _SECONDS_PER_OBJECT = 5e-5, 1.5e-4
+_SECONDS_PER_OBJECT = 1.5e-4
 # On a GPU each module has its weights several times over, and its activations in two memory pools.
 _MODULES_ON_A_GPU, _MODULE_BYTES = 16, 2**35
 _BYTES_PER_WEIGHT, _BYTES_PER_ACTIVATION = 48, 12
@@ -36,14 +37,14 @@ _BYTES_PER_WEIGHT, _BYTES_PER_ACTIVATION = 48, 12
 
 @dataclass(frozen=True)
 class Chunk:
-    task: Task
+    setup: RunSetup
     family: str
     settings: Sequence[OptimizerSpec]
     seeds: Sequence[int]
     ids: Sequence[Sequence[str]]
     """By setting and seed."""
     target: Target | None = None
-    referee: Referee | None = None
+    pruner: Pruner | None = None
 
     @property
     def runs(self) -> int:
@@ -55,31 +56,31 @@ class Chunk:
 
     @property
     def has_plugins(self) -> bool:
-        return bool(self.task.plugins(self.settings[0]).members)
+        return bool(self.setup.plugins(self.settings[0]).members)
 
     @property
     def threads(self) -> int | None:
         """None is every core. Sums depend on the thread count, so it belongs to the chunk."""
-        effort = self.task.shape.effort
+        cost_model = self.setup.info.cost_model
         heavy = (
-            effort.arithmetic(_batch(self.task, self.settings[0]))
-            >= _HEAVY_SECONDS + _HEAVY_OVER_OVERHEAD * effort.overhead
+            cost_model.arithmetic(_batch(self.setup, self.settings[0]))
+            >= _HEAVY_SECONDS + _HEAVY_OVER_OVERHEAD * cost_model.overhead
         )
-        return self.task.threads or (None if heavy else 1)
+        return self.setup.threads or (None if heavy else 1)
 
     @property
     def rough_seconds(self) -> float:
         """On one core, and good to a factor of a few: enough to tell whether starting workers will pay."""
-        batch = _batch(self.task, self.settings[0])
+        batch = _batch(self.setup, self.settings[0])
         objects = len(self.settings) if _is_torch_class(self.settings[0]) else 0
-        shared = self.task.steps_at(batch) * (_SECONDS_PER_STEP + objects * _SECONDS_PER_OBJECT)
-        return shared + self.runs * self.task.rough_seconds(batch)
+        shared = self.setup.steps_at(batch) * (SECONDS_PER_STEP + objects * _SECONDS_PER_OBJECT)
+        return shared + self.runs * self.setup.rough_seconds(batch)
 
     def may_run_beside(self, other: "Chunk") -> bool:
         """On a GPU, chunks of a small problem take turns. What a plug-in reads is watched for one chunk at a time."""
-        task = self.task
-        small = task.device == "cuda" and not task.timed and not task.shape.effort.overhead
-        return small and task == other.task and not self.has_plugins and not other.has_plugins
+        setup = self.setup
+        small = setup.device == "cuda" and not setup.timed and not setup.info.cost_model.overhead
+        return small and setup == other.setup and not self.has_plugins and not other.has_plugins
 
     def part(self, settings: Sequence[int], seeds: Sequence[int]) -> "Chunk":
         return replace(
@@ -87,16 +88,17 @@ class Chunk:
             settings=[self.settings[i] for i in settings],
             seeds=[self.seeds[j] for j in seeds],
             ids=[[self.ids[i][j] for j in seeds] for i in settings],
-            # A referee judges a setting on all its seeds.
-            referee=self.referee if len(seeds) == len(self.seeds) else None,
+            # A pruner judges a setting on all its seeds.
+            pruner=self.pruner if len(seeds) == len(self.seeds) else None,
         )
 
     def singles(self) -> list["Chunk"]:
         return [self.part([i], [j]) for j in range(len(self.seeds)) for i in range(len(self.settings))]
 
     def halves(self) -> list["Chunk"]:
-        settings, seeds = range(len(self.settings)), range(len(self.seeds))
-        if len(seeds) > 1 and not (self.referee and len(settings) > 1):
+        settings = range(len(self.settings))
+        seeds = range(len(self.seeds))
+        if len(seeds) > 1 and not (self.pruner and len(settings) > 1):
             return [self.part(settings, half) for half in _even(seeds, -(-len(seeds) // 2))]
         return [self.part(half, seeds) for half in _even(settings, -(-len(settings) // 2))]
 
@@ -113,12 +115,12 @@ def _even(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
     return [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
 
 
-def _batch(task: Task, setting: OptimizerSpec) -> int:
-    return task.samples_in(setting.params["batch_size"])
+def _batch(setup: RunSetup, setting: OptimizerSpec) -> int:
+    return setup.samples_in(setting.params["batch_size"])
 
 
 def _is_torch_class(setting: OptimizerSpec) -> bool:
-    return issubclass(setting.component.load(), TorchOptimizer)
+    return issubclass(setting.class_ref.load(), TorchOptimizer)
 
 
 def _without_floats(value: Any) -> Any:
@@ -135,43 +137,45 @@ def _structure(setting: OptimizerSpec) -> str:
     return digest([_without_floats(params), params.get("groups")])
 
 
-def _most_lanes(task: Task, setting: OptimizerSpec) -> int:
-    shape, effort, batch = task.shape, task.shape.effort, _batch(task, setting)
-    if task.timed or not setting.component.load().lanes:
+def _most_lanes(setup: RunSetup, setting: OptimizerSpec) -> int:
+    info = setup.info
+    cost_model = setup.info.cost_model
+    batch = _batch(setup, setting)
+    if setup.timed or not setting.class_ref.load().lanes:
         return 1
-    if effort.overhead and task.device == "cpu":
-        return int(_MODULE_SECONDS / effort.seconds(batch))
-    if effort.overhead:
-        needed = _BYTES_PER_WEIGHT * shape.dim + _BYTES_PER_ACTIVATION * effort.activations * batch
+    if cost_model.overhead and setup.device == "cpu":
+        return int(_MODULE_SECONDS / cost_model.seconds(batch))
+    if cost_model.overhead:
+        needed = _BYTES_PER_WEIGHT * info.dim + _BYTES_PER_ACTIVATION * cost_model.activations * batch
         return min(_MODULES_ON_A_GPU, _MODULE_BYTES // needed)
     drawn = 1 if setting.params["batch_size"] == "full" else batch
     return min(
-        max(_STEP_VALUES[task.device] // max(shape.dim, drawn), 32 if shape.dim < 2**16 else 1),
-        _FULL_PASS_VALUES[task.device] // (largest_batch(setting, shape) * max(1, effort.activations)),
-        _CURVE_POINTS // task.evaluations,
+        max(_STEP_VALUES[setup.device] // max(info.dim, drawn), 32 if info.dim < 2**16 else 1),
+        _FULL_PASS_VALUES[setup.device] // (largest_batch(setting, info) * max(1, cost_model.activations)),
+        _CURVE_POINTS // setup.evaluations,
     )
 
 
 def cut(whole: Chunk) -> Iterator[Chunk]:
     """`whole` holds the settings of one optimizer."""
-    task, shape = whole.task, whole.task.shape
+    setup, info = whole.setup, whole.setup.info
     groups: dict[str, list[int]] = defaultdict(list)
     for index in sorted(range(len(whole.settings)), key=lambda i: (whole.settings[i].rate, whole.settings[i].key)):
         groups[_structure(whole.settings[index])].append(index)
     seeds = sorted(range(len(whole.seeds)), key=lambda j: whole.seeds[j])
     for members in groups.values():
         first = whole.settings[members[0]]
-        lanes = max(1, _most_lanes(task, first))
+        lanes = max(1, _most_lanes(setup, first))
         batch_bytes = (
             0
-            if first.params["batch_size"] == "full" or shape.effort.overhead
-            else 8 * _batch(task, first) * shape.effort.work
+            if first.params["batch_size"] == "full" or info.cost_model.overhead
+            else 8 * _batch(setup, first) * info.cost_model.work
         )
-        most_seeds = _DATA_BYTES[task.device] // max(shape.bytes_per_seed, batch_bytes, 1)
+        most_seeds = _DATA_BYTES[setup.device] // max(info.bytes_per_seed, batch_bytes, 1)
         most_settings = min(lanes, max(_SETTINGS_TO_SHARE_A_BATCH, lanes // len(seeds)))
-        if _is_torch_class(first) and not shape.effort.overhead:
+        if _is_torch_class(first) and not info.cost_model.overhead:
             most_settings = min(most_settings, _OBJECTS)
-        if whole.referee and first.component.load().lanes:
+        if whole.pruner and first.class_ref.load().lanes:
             yield from (
                 whole.part(settings, seeds) for settings in _even(members, min(most_settings, lanes // len(seeds)))
             )

@@ -1,14 +1,57 @@
-"""Which devices there are, and which kind suits a job."""
+"""The machine that runs a chunk: which devices there are, which suits a job, and their numerical switches."""
 
+import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
 
+import numpy as np
 import torch
 
+import gsbench
 from gsbench.core.errors import InputError
 from gsbench.core.oracle import BatchSize
-from gsbench.engine.machine import cores
-from gsbench.planning.specs import Task
+from gsbench.engine.identity import source_digest
+from gsbench.recipe.specs import RunSetup
+
+
+@cache
+def cores() -> int:
+    """The cores that this process may use, in a container or a cluster job too."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+@contextmanager
+def configured(device: str, threads: int | None, precision: str) -> Iterator[None]:
+    """Sets torch's global switches for a block, and puts them back."""
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads or cores())
+        if device.startswith("cuda"):
+            # cuDNN's own defaults are TF32 and whichever algorithm is fastest today.
+            tf32 = precision != "full"
+            stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=tf32))
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("high" if tf32 else "highest")
+        yield
+
+
+def provenance(device: str) -> dict[str, Any]:
+    return {
+        "gsbench": gsbench.__version__,
+        "source": source_digest(),
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
+        "device": device,
+        "hardware": torch.cuda.get_device_name(device) if device.startswith("cuda") else platform.machine(),
+        "threads": torch.get_num_threads(),
+    }
+
 
 # Rough estimates for a data-centre GPU. The choice is close only where it hardly matters.
 _SECONDS_TO_START_A_GPU = 2.0
@@ -32,20 +75,25 @@ def choose_devices(requested: str, remote: bool = False) -> list[str]:
     return gpus if requested == "cuda" else [requested]
 
 
-def gpu_pays(task: Task, batch_size: BatchSize, runs: Iterable[tuple[int, bool]]) -> bool:
+def gpu_pays(setup: RunSetup, batch_size: BatchSize, runs: Iterable[tuple[int, bool]]) -> bool:
     """Whether a GPU should finish sooner than this machine's cores.
 
     Args:
-        task: The problem and the budget.
+        setup: The problem and the budget.
         batch_size: The usual one.
         runs: For each optimizer, its number of runs and whether it is a native rule.
     """
-    effort, batch = task.shape.effort, task.samples_in(batch_size)
-    steps, on_cpu, on_gpu = task.steps_at(batch), 0.0, _SECONDS_TO_START_A_GPU
+    cost_model = setup.info.cost_model
+    batch = setup.samples_in(batch_size)
+    steps = setup.steps_at(batch)
+    on_cpu = 0.0
+    on_gpu = _SECONDS_TO_START_A_GPU
     for count, native in runs:
-        seconds = count * task.rough_seconds(batch)
+        seconds = count * setup.rough_seconds(batch)
         # torch.optim classes take their steps in Python, which on a CPU all cores share.
         objects = 0 if native else count * steps * _SECONDS_PER_OBJECT
         on_cpu += (seconds + objects) / cores()
-        on_gpu += seconds / _CORES_IN_A_GPU + objects + steps * _SECONDS_PER_REPLAY * (count if effort.overhead else 1)
+        on_gpu += (
+            seconds / _CORES_IN_A_GPU + objects + steps * _SECONDS_PER_REPLAY * (count if cost_model.overhead else 1)
+        )
     return on_gpu < on_cpu and torch.cuda.is_available()

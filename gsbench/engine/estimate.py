@@ -4,15 +4,16 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from gsbench.core.randomness import forked
 from gsbench.engine.chunks import Chunk
-from gsbench.engine.machine import configured, cores
+from gsbench.engine.devices import configured, cores
+from gsbench.engine.steppers.stepper import Isolation, isolated_as_needed
 from gsbench.engine.training import Training, build_rules
-from gsbench.planning.problems import build_problem, placement_for
-from gsbench.stepping.stepper import Isolation, NeedsIsolation
+from gsbench.recipe.problems import build_problem, placement_for
 
 _SECONDS_TIMED = 0.1
 _STEPS_TO_WARM_UP = 3
@@ -21,30 +22,40 @@ _STEPS_TO_WARM_UP = 3
 @torch.no_grad()
 def _stepping_seconds(chunk: Chunk, device: str, isolation: Isolation) -> float:
     """What the chunk's steps take, without its evaluations."""
-    task = chunk.task
-    with configured(device, chunk.threads, task.precision), task.plugins(chunk.settings[0]).running(), forked(device):
-        instance = build_problem(task.problem).instance(chunk.seeds, placement_for(device, task.dtype, task.precision))
-        rules, budget = build_rules(chunk.settings), (task.unit, task.budget)
+    setup = chunk.setup
+    with configured(device, chunk.threads, setup.precision), setup.plugins(chunk.settings[0]).running(), forked(device):
+        instance = build_problem(setup.problem).instance(
+            chunk.seeds, placement_for(device, setup.dtype, setup.precision)
+        )
+        rules = build_rules(chunk.settings)
+        budget = (setup.unit, setup.budget)
         training = Training(instance, rules, instance.start(len(rules)), budget, timed=True, isolation=isolation)
         for _ in range(_STEPS_TO_WARM_UP):
             training.step()
-        began, first = time.perf_counter(), training.progress
+        began = time.perf_counter()
+        first = training.progress
         training.step()
         while time.perf_counter() - began < _SECONDS_TIMED and training.progress < 1:
             training.step()
         return (time.perf_counter() - began) / (training.progress - first)
 
 
-def _correction(chunk: Chunk, device: str, isolation: Isolation = Isolation.SEEDS_TOGETHER) -> float:
-    """The chunk's time over its `rough_seconds`. Evaluations are counted, since one can take minutes."""
-    counted = replace(chunk, task=replace(chunk.task, evaluations=0)).rough_seconds
+def _timed_over_rough(chunk: Chunk, device: str, isolation: Isolation) -> float:
+    """Evaluations are counted and not timed, since one can take minutes."""
+    if isolation >= Isolation.ALONE:
+        chunk = chunk.part([0], [0])
+    counted = replace(chunk, setup=replace(chunk.setup, evaluations=0)).rough_seconds
+    timed = _stepping_seconds(chunk, device, isolation)
+    evaluating = (chunk.rough_seconds - counted) * min(1.0, timed / counted)
+    return (timed + evaluating) / chunk.rough_seconds
+
+
+def _correction(chunk: Chunk, device: str) -> float:
+    """The chunk's time over its `rough_seconds`."""
     try:
-        timed = _stepping_seconds(chunk, device, isolation)
-    except NeedsIsolation as need:
-        return _correction(chunk.part([0], [0]) if need.level >= Isolation.ALONE else chunk, device, need.level)
+        return isolated_as_needed(partial(_timed_over_rough, chunk, device), Isolation.SEEDS_TOGETHER)
     except (Exception, SystemExit):  # The run meets the same error, and reports it.
         return 1.0
-    return (timed + (chunk.rough_seconds - counted) * min(1.0, timed / counted)) / chunk.rough_seconds
 
 
 def expected_seconds(chunks: Sequence[Chunk], devices: Sequence[str], jobs: int | None) -> float:
@@ -62,6 +73,6 @@ def expected_seconds(chunks: Sequence[Chunk], devices: Sequence[str], jobs: int 
     for own in by_family.values():
         typical = max(own, key=lambda chunk: chunk.runs)
         room = cores() // (typical.threads or cores()) if devices[0] == "cpu" else len(devices)
-        workers = 1 if typical.task.timed else max(1, min(room, jobs or room, len(chunks)))
+        workers = 1 if typical.setup.timed else max(1, min(room, jobs or room, len(chunks)))
         seconds += _correction(typical, devices[0]) * sum(chunk.rough_seconds for chunk in own) / workers
     return seconds

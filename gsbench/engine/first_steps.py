@@ -8,6 +8,7 @@ taken on the CPU, on one fixed seed and a few samples, so they cost little and d
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -15,13 +16,13 @@ from gsbench.core.oracle import MAIN, Batch, BatchSize
 from gsbench.core.problem import Instance
 from gsbench.core.randomness import seeded
 from gsbench.engine.chunks import Chunk
-from gsbench.engine.machine import configured
+from gsbench.engine.devices import configured
 from gsbench.engine.oracle import CountingOracle
+from gsbench.engine.steppers.stepper import Isolation, isolated_as_needed
 from gsbench.engine.training import Training, build_rules, starting_point
-from gsbench.planning.problems import TRIAL_SAMPLES, TRIAL_STEPS, build_problem, measure_shape, placement_for
-from gsbench.planning.specs import OptimizerSpec, Task
+from gsbench.recipe.problems import TRIAL_SAMPLES, TRIAL_STEPS, build_problem, inspect_problem, placement_for
+from gsbench.recipe.specs import OptimizerSpec, RunSetup
 from gsbench.results.inputs import ON_ANOTHER_MACHINE, agree
-from gsbench.stepping.stepper import Isolation, NeedsIsolation
 
 
 class _SmallBatches(CountingOracle):
@@ -33,10 +34,10 @@ class _SmallBatches(CountingOracle):
         return super().draw(TRIAL_SAMPLES, stream)
 
 
-def _steps(task: Task, instance: Instance, setting: OptimizerSpec, isolation: Isolation) -> list[float]:
+def _steps(setup: RunSetup, instance: Instance, setting: OptimizerSpec, isolation: Isolation) -> list[float]:
     with seeded(0, "cpu"):
         rules = build_rules([setting])
-        w = starting_point(task, instance) if task.has_warm_start_plugin else instance.start()
+        w = starting_point(setup, instance) if setup.has_warm_start_plugin else instance.start()
         start = w.values.clone()
         training = Training(instance, rules, w, ("steps", TRIAL_STEPS + 1), isolation=isolation)
         training.oracle = oracle = _SmallBatches(instance)
@@ -48,41 +49,38 @@ def _steps(task: Task, instance: Instance, setting: OptimizerSpec, isolation: Is
     return [length if math.isfinite(length) else -1.0 for length in (*lengths, oracle.asked, oracle.gradients)]
 
 
-def _outcome(task: Task, instance: Instance, setting: OptimizerSpec) -> list[float]:
-    isolation = Isolation.ALONE
-    while True:
-        try:
-            with task.plugins(setting).running(charging="optimizer"):
-                return _steps(task, instance, setting, isolation)
-        except NeedsIsolation as need:
-            isolation = need.level
-        except (Exception, SystemExit):  # The run meets the same error, and reports it.
-            return []
+def _outcome(setup: RunSetup, instance: Instance, setting: OptimizerSpec) -> list[float]:
+    try:
+        with setup.plugins(setting).running(charging="optimizer"):
+            return isolated_as_needed(partial(_steps, setup, instance, setting), Isolation.ALONE)
+    except (Exception, SystemExit):  # The run meets the same error, and reports it.
+        return []
 
 
 @torch.no_grad()
-def first_steps(task: Task, settings: Sequence[OptimizerSpec]) -> list[list[float]]:
+def first_steps(setup: RunSetup, settings: Sequence[OptimizerSpec]) -> list[list[float]]:
     """A few numbers for each setting. There are none for a built-in optimizer, or for one that fails."""
-    if not task.has_warm_start_plugin and not any(own.code for setting in settings for own in setting.components):
+    if not setup.has_warm_start_plugin and not any(own.code for setting in settings for own in setting.class_refs):
         return [[] for _ in settings]
-    task = replace(task, warm_steps=min(task.warm_steps, TRIAL_STEPS))
-    with configured("cpu", None if task.shape.effort.large else 1, "full"):
+    setup = replace(setup, warm_steps=min(setup.warm_steps, TRIAL_STEPS))
+    with configured("cpu", None if setup.info.cost_model.large else 1, "full"):
         try:
-            with task.plugins().running():
-                instance = build_problem(task.problem).instance(
-                    [task.shape.seed], placement_for("cpu", task.dtype, "full")
+            with setup.plugins().running():
+                instance = build_problem(setup.problem).instance(
+                    [setup.info.seed], placement_for("cpu", setup.dtype, "full")
                 )
         except (Exception, SystemExit):
             return [[] for _ in settings]
-        return [_outcome(task, instance, setting) for setting in settings]
+        return [_outcome(setup, instance, setting) for setting in settings]
 
 
 def behaves_as_at_home(chunk: Chunk, expected: Mapping[str, list[float]]) -> bool:
     """Whether plug-ins that were sent to another machine take the `expected` first steps there."""
-    task, setting = chunk.task, chunk.settings[0]
-    if task.problem.component.code:
-        with task.plugins().running():
-            losses = measure_shape(task.problem, (task.shape.seed,), task.dtype, task.precision).trial_losses
-        if not agree(losses, task.shape.trial_losses, ON_ANOTHER_MACHINE):
+    setup = chunk.setup
+    setting = chunk.settings[0]
+    if setup.problem.class_ref.code:
+        with setup.plugins().running():
+            losses = inspect_problem(setup.problem, (setup.info.seed,), setup.dtype, setup.precision).trial_losses
+        if not agree(losses, setup.info.trial_losses, ON_ANOTHER_MACHINE):
             return False
-    return agree(first_steps(task, [setting])[0], expected[setting.key], ON_ANOTHER_MACHINE)
+    return agree(first_steps(setup, [setting])[0], expected[setting.key], ON_ANOTHER_MACHINE)

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from gsbench.core.digest import digest, digest_bytes, sha256
-from gsbench.planning.specs import OptimizerSpec, Task
+from gsbench.recipe.specs import OptimizerSpec, RunSetup
 
 # Every other folder counts, so a new or renamed one can only cause runs to be computed again.
-_DECIDE_NO_RUN = {"analysis", "api", "cli", "optim", "probing", "reporting", "testing"}
+_DECIDE_NO_RUN = {"cli", "reporting"}
 
 
 @cache
@@ -23,18 +23,18 @@ def source_digest() -> str:
     return digest(list(map(sha256, files)))
 
 
-def family(task: Task, setting: OptimizerSpec, copy: int = 0) -> str:
+def family(setup: RunSetup, setting: OptimizerSpec, copy: int = 0) -> str:
     """What a setting's runs share with others of the same optimizer. It prefixes their files.
 
     Args:
-        task: The problem and the conditions.
+        setup: The problem and the conditions.
         setting: Any setting of the optimizer.
         copy: Tells apart copies of one plug-in in different folders, which may read different files beside them.
     """
-    code = [source_digest(), str(torch.__version__), np.__version__, setting.component.name, setting.component.code]
-    recorded = [task.evaluations, task.metrics, task.timed, task.replay]
-    read = [task.shape.built, task.depends_on_state] if task.plugins(setting).members else []
-    return digest([task.problem.key, task.conditions, recorded, task.threads, task.device, code, read, copy])
+    code = [source_digest(), str(torch.__version__), np.__version__, setting.class_ref.name, setting.class_ref.code]
+    recorded = [setup.evaluations, setup.metrics, setup.timed, setup.replay]
+    read = [setup.info.built, setup.depends_on_state] if setup.plugins(setting).members else []
+    return digest([setup.problem.key, setup.conditions, recorded, setup.threads, setup.device, code, read, copy])
 
 
 def run_ids(family_name: str, setting: OptimizerSpec, keys: Sequence[str]) -> list[str]:

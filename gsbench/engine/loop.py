@@ -7,32 +7,35 @@ from typing import Any
 
 import torch
 
+from gsbench.core import queues
 from gsbench.core.fingerprint import fingerprint
 from gsbench.core.problem import Instance
 from gsbench.core.randomness import forked, random_state, seed_all, seed_of, set_random_state
 from gsbench.engine.checkpoint import Checkpoint
 from gsbench.engine.chunks import Chunk
+from gsbench.engine.graphed_steps import GraphedSteps
 from gsbench.engine.recorder import Outcome, Recorder
-from gsbench.engine.stretches import Stretches
+from gsbench.engine.steppers.assembly import classes_of
+from gsbench.engine.steppers.stepper import Isolation, NeedsIsolation
 from gsbench.engine.training import Snapshot, Training, build_rules, starting_point
-from gsbench.loading.plugins import user_traceback
-from gsbench.planning.problems import build_problem
-from gsbench.replay import queues
-from gsbench.stepping.assembly import classes_of
-from gsbench.stepping.stepper import Isolation, NeedsIsolation
+from gsbench.plugins.loader import user_traceback
+from gsbench.recipe.problems import build_problem
 
 # Told the share of the budget that is spent, and the seconds that all of it should take.
 Observer = Callable[[float, float], None]
 
 _SECONDS_BETWEEN_REPORTS = 0.2
-_TIMES_TO_REFEREE = 25
+_TIMES_TO_PRUNE = 25
 
 
 class _Forecast:
     """Times the loop from its first step on, since that one may spend seconds on imports."""
 
     def __init__(self, observer: Observer) -> None:
-        self._observer, self._began, self._reported, self._first = observer, math.inf, math.inf, 0.0
+        self._observer = observer
+        self._began = math.inf
+        self._reported = math.inf
+        self._first = 0.0
 
     def tell(self, progress: float) -> None:
         now = time.monotonic()
@@ -50,37 +53,39 @@ class Loop:
         self, chunk: Chunk, instance: Instance, checkpoint: Checkpoint | None = None, observer: Observer | None = None
     ) -> None:
         self._chunk, self._instance, self._checkpoint = chunk, instance, checkpoint
-        self._device, self._forecast = instance.placement.device, observer and _Forecast(observer)
+        self._device = instance.placement.device
+        self._forecast = observer and _Forecast(observer)
         # Networks have a queue for each lane.
         self._queue = queues.Queue() if instance.keeps_state else queues.open_queue(instance.placement)
         self._isolation = Isolation.SEEDS_TOGETHER
         self.steps = 0
 
     def _begin(self) -> None:
-        task, instance = self._chunk.task, self._instance
-        most_waiting = -(-task.evaluations // _TIMES_TO_REFEREE) if self._chunk.referee else None
-        self.recorder = recorder = Recorder(task, instance, len(self._chunk.settings), most_waiting)
+        setup, instance = self._chunk.setup, self._instance
+        most_waiting = -(-setup.evaluations // _TIMES_TO_PRUNE) if self._chunk.pruner else None
+        self.recorder = recorder = Recorder(setup, instance, len(self._chunk.settings), most_waiting)
         self.steps = self._marks = 0
         saved = self._checkpoint.restore(self._device) if self._checkpoint else None
         if saved:
             recorder.load_state_dict(saved["recorder"])
-            self._isolation, self._marks = Isolation(saved["isolation"]), saved["marks"]
+            self._isolation = Isolation(saved["isolation"])
+            self._marks = saved["marks"]
         rules = build_rules([self._chunk.settings[k] for k in recorder.running])
         self._unsaved = self._state_of_plugins() if self._checkpoint else []
         seed_all(seed_of(instance.seeds[0], rules[0].replica), self._device)
-        w = instance.start(len(rules)) if saved else starting_point(task, instance, len(rules))
-        self._training = training = Training.of(task, instance, rules, w, self._isolation)
+        w = instance.start(len(rules)) if saved else starting_point(setup, instance, len(rules))
+        self._training = training = Training.of(setup, instance, rules, w, self._isolation)
         replays = self._queue.captures and training.stepper.replayable
-        self._stretches = (
-            Stretches(training, self._queue, [*rules[:1], self._chunk.task.problem.component.load()])
+        self._graphed = (
+            GraphedSteps(training, self._queue, [*rules[:1], self._chunk.setup.problem.class_ref.load()])
             if replays
             else None
         )
         if saved:
             training.load_state_dict(saved["training"])
             set_random_state(saved["random"], self._device)
-            if self._stretches and saved["stretches"]:
-                self._stretches.load_state_dict(saved["stretches"])
+            if self._graphed and saved["graphed"]:
+                self._graphed.load_state_dict(saved["graphed"])
         else:
             recorder.add(training.snapshot(), training.costs())
         self._classes = classes_of(rules[0])
@@ -100,11 +105,11 @@ class Loop:
 
     def _state_of_plugins(self) -> list[Any]:
         """What no checkpoint holds: the variables of users' classes and of their problem, and the globals they use."""
-        task = self._chunk.task
-        roots = [component.load() for _, component in task.plugins(self._chunk.settings[0]).members]
+        setup = self._chunk.setup
+        roots = [class_ref.load() for _, class_ref in setup.plugins(self._chunk.settings[0]).members]
         roots = [getattr(cls, "factory", cls) for cls in roots]
-        if task.problem.component.code:
-            problem = build_problem(task.problem)
+        if setup.problem.class_ref.code:
+            problem = build_problem(setup.problem)
             roots += [vars(problem), problem.__pydantic_private__]
         return fingerprint(*roots)
 
@@ -113,35 +118,39 @@ class Loop:
         if self._unsaved != self._state_of_plugins() or not self._instance.can_be_saved:
             checkpoint.give_up("it changes a global variable, a class's variable or an object inside the model")
             return
-        parts: dict[str, Any] = {"training": self._training, "recorder": self.recorder, "stretches": self._stretches}
+        parts: dict[str, Any] = {"training": self._training, "recorder": self.recorder, "graphed": self._graphed}
         state = {name: part and part.state_dict() for name, part in parts.items()}
         checkpoint.save(
             state | {"random": random_state(self._device), "isolation": int(self._isolation), "marks": self._marks}
         )
 
     def _marks_passed(self) -> int:
-        progress, evaluations = self._training.progress, self._chunk.task.evaluations
+        progress, evaluations = self._training.progress, self._chunk.setup.evaluations
         return evaluations + 1 if progress >= 1 else int(progress * evaluations + 1e-9)
 
     def _is_due(self) -> bool:
         return self._marks_passed() > self._marks
 
     def _step(self) -> Callable[[], Snapshot]:
-        if self._stretches:
-            return self._stretches.advance(self._is_due)
+        if self._graphed:
+            return self._graphed.advance(self._is_due)
         self._training.step()
         return self._training.snapshot
 
     @property
     def _is_spent(self) -> bool:
-        return self._marks > self._chunk.task.evaluations
+        return self._marks > self._chunk.setup.evaluations
 
     def _fill_buffer(self) -> None:
-        training, recorder, failed, ready = self._training, self.recorder, False, self.recorder.is_full
+        training = self._training
+        recorder = self.recorder
+        failed = False
+        ready = self.recorder.is_full
         while not (ready or self._is_spent):
             if self.steps and self._checkpoint and self._checkpoint.due:
                 self._save(self._checkpoint)
-            snapshot, first = self._step(), not self.steps
+            snapshot = self._step()
+            first = not self.steps
             self.steps = training.oracle.steps
             if first:
                 self._require_lanes_apart()
@@ -157,9 +166,9 @@ class Loop:
         self._require_lanes_apart()
 
     def _drop_lanes(self) -> None:
-        recorder, referee = self.recorder, self._chunk.referee
+        recorder, pruner = self.recorder, self._chunk.pruner
         hopeless = recorder.hopeless()
-        going = list(referee.keep(recorder.standing(self._chunk.settings)) if referee else range(len(hopeless)))
+        going = list(pruner.keep(recorder.running_curves(self._chunk.settings)) if pruner else range(len(hopeless)))
         # Where lanes share their operations, a diverged one costs less than rearranging the rest.
         if self._instance.keeps_state or not self._training.stepper.replayable or hopeless[going].all():
             going = [place for place in going if not hopeless[place]]
@@ -167,8 +176,8 @@ class Loop:
             recorder.running = [recorder.running[place] for place in going]
             if going:
                 self._training.keep(going)
-            if self._stretches:
-                self._stretches.start_over()
+            if self._graphed:
+                self._graphed.start_over()
 
     def turns(self) -> Iterator[None]:
         """Does the work, and pauses whenever it would wait for the device. It leaves the random generators changed.

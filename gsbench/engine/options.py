@@ -1,42 +1,30 @@
-"""How a study is run, as opposed to what it runs."""
+"""How the work is done, as opposed to what it is. No option changes a result."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from gsbench.engine.runner import Job
 
 
-@dataclass(frozen=True)
+def _is_offline() -> bool:
+    return os.environ.get("GSBENCH_OFFLINE", "").lower() in ("1", "true", "yes", "on")
+
+
+@dataclass
 class Options:
+    """The command line's options and the Python functions' keywords. `gsbench.run` describes each."""
+
     out: Path = Path("results")
     device: str = "auto"
     jobs: int | None = None
     scheduler: str | None = None
     data_dir: Path | None = None
-    offline: bool = False
+    offline: bool = field(default_factory=_is_offline)
     force: bool = False
     dry_run: bool = False
     checkpoint_every: float = 60.0
     whole_curves: bool = True
-    """Otherwise only what a summary needs is kept in memory."""
 
-
-class Progress:
-    """Hears how the work goes. This one stays silent."""
-
-    @contextmanager
-    def stage(self, title: str, runs: int) -> Iterator[None]:
-        yield
-
-    def working(self, job: "Job", share: float, expected_seconds: float) -> None:
-        pass
-
-    def finished(self, job: "Job") -> None:
-        pass
-
-    def moved(self, share: float) -> None:
-        """For a stage that has no jobs."""
+    def __post_init__(self) -> None:
+        data_dir = self.data_dir or os.environ.get("GSBENCH_DATA_DIR")
+        self.data_dir = Path(data_dir) if data_dir else None
+        self.out = Path(self.out)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gsbench.core.oracle import MAIN, Batch, BatchSize
 from gsbench.core.problem import Instance
-from gsbench.core.streams import Stream
+from gsbench.core.randomness import Stream
 from gsbench.core.vector import Lane, Lanes, Vector
 
 COUNTERS = ("steps", "samples", "main_samples", "gradients")

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from gsbench.core.problem import Instance
 from gsbench.core.vector import Lane, Lanes
-from gsbench.engine.referee import Standing
+from gsbench.engine.pruner import RunningCurves
 from gsbench.engine.training import Snapshot
-from gsbench.planning.specs import OptimizerSpec, Task
+from gsbench.recipe.specs import OptimizerSpec, RunSetup
 
 _BUFFERED_VALUES = {"cpu": 2**20, "cuda": 2**25}
 _DIVERGENCE_FACTOR = 1e6
@@ -27,10 +27,10 @@ class Outcome(NamedTuple):
 class Recorder:
     """Columns are `[seeds, settings, points]`, and hold the settings that have left too."""
 
-    def __init__(self, task: Task, instance: Instance, settings: int, most_waiting: int | None = None) -> None:
-        self._task, self._instance = task, instance
-        self._shape = (len(instance.seeds), settings, task.evaluations + 2)
-        room = _BUFFERED_VALUES[task.device] // (self._shape[0] * settings * instance.dim)
+    def __init__(self, setup: RunSetup, instance: Instance, settings: int, most_waiting: int | None = None) -> None:
+        self._setup, self._instance = setup, instance
+        self._shape = (len(instance.seeds), settings, setup.evaluations + 2)
+        room = _BUFFERED_VALUES[setup.device] // (self._shape[0] * settings * instance.dim)
         # A lane's buffers belong to the present step, so its points cannot wait.
         self._capacity = 1 if instance.keeps_state else max(1, min(room, most_waiting or room))
         self.running = list(range(settings))
@@ -61,7 +61,7 @@ class Recorder:
         """Issues the work on the waiting points. `collect` waits for it."""
         points = [snapshot["point"] for snapshot in self._waiting]
         lanes = [Lanes(point, self._instance.layout) for point in points]
-        self._evaluated = self._instance.evaluate(lanes, self._task.metrics)
+        self._evaluated = self._instance.evaluate(lanes, self._setup.metrics)
         # A sum is finite only if every weight is.
         self._evaluated["sum"] = (torch.stack(points, 2) if len(points) > 1 else points[0].unsqueeze(2)).sum(-1)
         shape = (*points[0].shape[:2], 1)
@@ -78,13 +78,14 @@ class Recorder:
             self._columns[name][:, self.running, self.points - values.shape[-1] : self.points] = values
         for setting in self.running:
             self._lengths[setting] = self.points
-        self._waiting, self._evaluated = [], {}
+        self._waiting = []
+        self._evaluated = {}
 
     def _diverged(self, settings: Sequence[int] | slice) -> np.ndarray:
         """Whether each lane had diverged by each point."""
         objective, sums = (self._columns[name][:, settings, : self.points] for name in ("objective", "sum"))
         size = np.abs(objective[..., :1]).astype(float)
-        limit = self._task.diverged_above
+        limit = self._setup.diverged_above
         limits = np.where(size > 0, size, 1) * _DIVERGENCE_FACTOR if limit is None else limit
         return np.logical_or.accumulate(~(np.isfinite(sums) & np.isfinite(objective) & (objective <= limits)), -1)
 
@@ -95,9 +96,11 @@ class Recorder:
     def _cost_columns(self) -> dict[str, np.ndarray]:
         return {name: np.array([point[name] for point in self._costs]) for name in self._costs[0]}
 
-    def standing(self, settings: Sequence[OptimizerSpec]) -> Standing:
-        values = {name: self._columns[name][:, self.running, : self.points] for name in self._task.metrics}
-        return Standing([settings[k] for k in self.running], self._cost_columns(), values, self._diverged(self.running))
+    def running_curves(self, settings: Sequence[OptimizerSpec]) -> RunningCurves:
+        values = {name: self._columns[name][:, self.running, : self.points] for name in self._setup.metrics}
+        return RunningCurves(
+            [settings[k] for k in self.running], self._cost_columns(), values, self._diverged(self.running)
+        )
 
     def outcomes(self) -> list[list[Outcome]]:
         """By seed and setting. A diverged lane's curve ends at the first point that showed it."""
@@ -105,10 +108,11 @@ class Recorder:
         columns = {name: column[..., : self.points] for name, column in self._columns.items() if name != "sum"}
         if "step_length" in columns:
             columns["step_length"] = np.abs(columns["step_length"])
-        if (counts := columns.get("clipped")) is not None:
+        counts = columns.get("clipped")
+        if counts is not None:
             shares = np.diff(np.nan_to_num(counts), prepend=0) / np.diff(costs["step"], prepend=-1)
             columns["clipped"] = np.where(np.isnan(counts), np.nan, shares).astype(np.float32)
-        columns = {name: columns[name] for name in (*self._task.metrics, *sorted(columns))}
+        columns = {name: columns[name] for name in (*self._setup.metrics, *sorted(columns))}
         sound = np.minimum((~self._diverged(slice(None))).sum(-1), self._lengths).tolist()
 
         def outcome(seed: int, setting: int) -> Outcome:

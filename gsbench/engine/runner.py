@@ -15,14 +15,14 @@ from gsbench.core.problem import Instance
 from gsbench.core.randomness import forked
 from gsbench.engine.checkpoint import Checkpoint
 from gsbench.engine.chunks import Chunk
+from gsbench.engine.devices import configured, provenance
 from gsbench.engine.loop import Loop, Observer
-from gsbench.engine.machine import configured, provenance
 from gsbench.engine.recorder import Outcome
-from gsbench.loading.inputs import Plugins
-from gsbench.loading.plugins import user_traceback
-from gsbench.planning.problems import build_problem, placement_for
-from gsbench.results.record import Run, encode
-from gsbench.stepping.stepper import NeedsIsolation
+from gsbench.engine.steppers.stepper import NeedsIsolation
+from gsbench.plugins.inputs import Plugins
+from gsbench.plugins.loader import user_traceback
+from gsbench.recipe.problems import build_problem, placement_for
+from gsbench.results.record import Run, Status, encode
 
 # A result file's text, or else the smaller chunks to run in the job's place.
 Result = bytes | list[Chunk]
@@ -48,7 +48,7 @@ class Job:
 
     @property
     def plugins(self) -> Plugins:
-        return self.chunk.task.plugins(self.chunk.settings[0])
+        return self.chunk.setup.plugins(self.chunk.settings[0])
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -58,19 +58,22 @@ class Job:
         return Checkpoint(self.checkpoints / f"{self.chunk.key}.pt", self.checkpoint_every, self.plugins, steps)
 
     def discard_checkpoint(self) -> None:
-        if checkpoint := self.checkpoint:
+        checkpoint = self.checkpoint
+        if checkpoint:
             checkpoint.path.unlink(missing_ok=True)
 
 
 class _Failure(NamedTuple):
     message: str
     step: int
+    is_out_of_memory: bool
 
 
 def _instance(chunk: Chunk, device: str) -> Instance:
-    task = chunk.task
-    problem, placement = build_problem(task.problem), placement_for(device, task.dtype, task.precision)
-    key = (tuple(chunk.seeds), replace(placement, replay=task.replay and not task.timed))
+    setup = chunk.setup
+    problem = build_problem(setup.problem)
+    placement = placement_for(device, setup.dtype, setup.precision)
+    key = (tuple(chunk.seeds), replace(placement, replay=setup.replay and not setup.timed))
     if key not in _last_instance or _last_instance[key][0] is not problem:
         _last_instance.clear()
         instance = problem.instance(*key)
@@ -80,8 +83,13 @@ def _instance(chunk: Chunk, device: str) -> Instance:
     return _last_instance[key][1]
 
 
+def _is_out_of_memory(error: BaseException) -> bool:
+    """On the CPU, torch has no type for this error."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+
+
 def _explain(error: BaseException) -> str:
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+    if _is_out_of_memory(error):
         return _OUT_OF_MEMORY
     if "Expected more than 1 value per channel" in str(error):
         return "BatchNorm needs at least 2 samples in every batch. Raise the batch size."
@@ -100,30 +108,31 @@ def _attempt(job: Job, device: str, observer: Observer | None) -> Generator[None
     except ExecutionError:
         raise
     except (Exception, SystemExit) as error:
-        return _Failure(_explain(error), loop.steps if loop else 0)
+        return _Failure(_explain(error), loop.steps if loop else 0, _is_out_of_memory(error))
 
 
 def _is_common(failure: _Failure, job: Job, device: str) -> Generator[None, None, bool]:
     """Whether the first and the last run meet the same error at the same step alone, as they then all would."""
     chunk = job.chunk
-    if failure.step <= _EARLY or failure.message == _OUT_OF_MEMORY:
+    if failure.step <= _EARLY or failure.is_out_of_memory:
         return False
     for corner in (chunk.part([0], [0]), chunk.part([-1], [-1])):
-        if (yield from _attempt(Job(replace(corner, referee=None)), device, None)) != failure:
+        if (yield from _attempt(Job(replace(corner, pruner=None)), device, None)) != failure:
             return False
     return True
 
 
 def _runs(job: Job, device: str, outcomes: Outcomes) -> Iterator[Run]:
-    chunk, task = job.chunk, job.chunk.task
+    chunk, setup = job.chunk, job.chunk.setup
     shared: dict[str, Any] = {
-        "problem": task.problem.record,
-        "conditions": task.conditions,
+        "problem": setup.problem.record,
+        "conditions": setup.conditions,
         "target": chunk.target,
-        "optimum": task.shape.optimum,
+        "optimum": setup.info.optimum,
         "provenance": provenance(device) | {"git_commit": job.git_commit},
     }
-    if used := job.plugins.inputs():
+    used = job.plugins.inputs()
+    if used:
         shared["plugins"] = used
     for index, setting in enumerate(chunk.settings):
         own: dict[str, Any] = shared | {"optimizer": setting.record, "label": setting.label}
@@ -133,7 +142,7 @@ def _runs(job: Job, device: str, outcomes: Outcomes) -> Iterator[Run]:
             if error:
                 yield Run(seed=seed, status="failed", curve=_NO_CURVE, id=id_, error=error, **own)
             else:
-                status = "diverged" if diverged else "ok"
+                status: Status = "diverged" if diverged else "ok"
                 yield Run(seed=seed, status=status, curve=curve, id=id_, clipped_share=share, **own)
 
 
@@ -160,7 +169,7 @@ def _side_by_side(
     while turns:
         result: Result | None = None
         with (
-            configured(device, first.chunk.threads, first.chunk.task.precision),
+            configured(device, first.chunk.threads, first.chunk.setup.precision),
             first.plugins.running(),
             forked(device),
         ):

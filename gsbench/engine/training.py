@@ -11,10 +11,10 @@ from gsbench.core.problem import Instance
 from gsbench.core.rule import Move, Rule
 from gsbench.core.vector import Lanes, Scalar
 from gsbench.engine.oracle import CountingOracle
-from gsbench.planning.specs import OptimizerSpec, Task
+from gsbench.engine.steppers.assembly import stepper_for
+from gsbench.engine.steppers.stepper import Isolation, kept
+from gsbench.recipe.specs import OptimizerSpec, RunSetup
 from gsbench.results.record import cost_column
-from gsbench.stepping.assembly import stepper_for
-from gsbench.stepping.stepper import Isolation, kept
 
 # The point to evaluate, as "point", and what describes the last step. Each is `[seeds, settings, ...]`.
 Snapshot = dict[str, Tensor]
@@ -24,9 +24,9 @@ _STEPS_BEFORE_SPENDING = 1000
 
 def build_rules(settings: Sequence[OptimizerSpec]) -> list[Rule]:
     """Each set of runs begins with this, and so with its plug-ins as they were imported."""
-    for component in settings[0].components:
-        component.reset()
-    cls = settings[0].component.load()
+    for class_ref in settings[0].class_refs:
+        class_ref.reset()
+    cls = settings[0].class_ref.load()
     return [cls.model_validate(setting.params) for setting in settings]
 
 
@@ -47,7 +47,9 @@ class Training:
         self.instance, self.w, self.schedule = instance, w, rules[0].schedule
         self.stepper = stepper_for(rules, w, isolation)
         self.oracle = CountingOracle(instance, shuffle, f"{streams}{rules[0].replica}")
-        self._unit, self._budget, self._timed = cost_column(budget[0]), budget[1], timed
+        self._unit = cost_column(budget[0])
+        self._budget = budget[1]
+        self._timed = timed
         self._seconds = 0.0
         self._move: Move | None = None
         self._clipped: Tensor | None = None
@@ -55,14 +57,15 @@ class Training:
     @classmethod
     def of(
         cls,
-        task: Task,
+        setup: RunSetup,
         instance: Instance,
         rules: Sequence[Rule],
         w: Lanes,
         isolation: Isolation = Isolation.SEEDS_TOGETHER,
     ) -> "Training":
-        budget, shuffle = (task.unit, task.budget), task.sampling == "shuffle"
-        return cls(instance, rules, w, budget, shuffle, task.timed, isolation=isolation)
+        budget = (setup.unit, setup.budget)
+        shuffle = setup.sampling == "shuffle"
+        return cls(instance, rules, w, budget, shuffle, setup.timed, isolation=isolation)
 
     def costs(self) -> dict[str, float]:
         oracle = self.oracle
@@ -110,7 +113,8 @@ class Training:
 
     def snapshot(self) -> Snapshot:
         seen: dict[str, Tensor | None] = {"point": self.point().values}
-        if move := self._move:
+        move = self._move
+        if move:
             seen |= {"step_length": move.direction.norm() * move.scale, "norm": move.norm, "clipped": self._clipped}
         return {name: value for name, value in seen.items() if value is not None}
 
@@ -143,13 +147,14 @@ class Training:
 
 
 @torch.no_grad()
-def starting_point(task: Task, instance: Instance, settings: int = 1) -> Lanes:
+def starting_point(setup: RunSetup, instance: Instance, settings: int = 1) -> Lanes:
     """The problem's start, after the warm start, which has its own streams and is not charged."""
-    if task.warm_start is None:
+    if setup.warm_start is None:
         return instance.start(settings)
     width = settings if instance.keeps_state else 1
-    rules, budget = build_rules([task.warm_start]) * width, ("steps", task.warm_steps)
-    warming = Training(instance, rules, instance.start(width), budget, task.sampling == "shuffle", streams="warm")
+    rules = build_rules([setup.warm_start]) * width
+    budget = ("steps", setup.warm_steps)
+    warming = Training(instance, rules, instance.start(width), budget, setup.sampling == "shuffle", streams="warm")
     while warming.progress < 1:
         warming.step()
     return warming.w if width == settings else warming.w.map(lambda values: values.repeat(1, settings, 1))

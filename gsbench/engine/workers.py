@@ -15,7 +15,8 @@ from typing import Any
 import torch
 
 from gsbench.core.errors import ExecutionError
-from gsbench.engine.machine import cores, keep_freed_memory
+from gsbench.core.memory import keep_freed_memory
+from gsbench.engine.devices import cores
 from gsbench.engine.runner import Job, Result, run_job, run_jobs
 
 # Told a job, the share of it that is done, and the seconds that all of it should take.
@@ -47,7 +48,7 @@ def start_worker(parent: int, on_cpu: bool = False) -> None:
 
 def _can_fork(jobs: Sequence[Job]) -> bool:
     """A fork saves importing torch again, but OpenMP's and CUDA's threads do not survive it."""
-    single_threaded = all(job.chunk.threads == 1 and job.chunk.task.device == "cpu" for job in jobs)
+    single_threaded = all(job.chunk.threads == 1 and job.chunk.setup.device == "cpu" for job in jobs)
     return sys.platform == "linux" and single_threaded and (not torch.cuda.device_count() or _fork_works())
 
 
@@ -75,7 +76,7 @@ def _fork_works() -> bool:
 
 def _slots(jobs: Sequence[Job], devices: Sequence[str], requested: int | None) -> list[str]:
     """The device of each worker."""
-    if any(job.chunk.task.timed for job in jobs):
+    if any(job.chunk.setup.timed for job in jobs):
         return [devices[0]]
     on_cpu = devices[0] == "cpu"
     room = max(1, cores() // max(job.chunk.threads or cores() for job in jobs)) if on_cpu else cores()
@@ -102,7 +103,8 @@ class Pool:
             self.close()
             context = multiprocessing.get_context("fork") if kind[-1] else None
             start = {"initializer": start_worker, "initargs": (os.getpid(), slots[0] == "cpu")}
-            self._executor, self._kind = ProcessPoolExecutor(len(slots), context=context, **start), kind
+            self._executor = ProcessPoolExecutor(len(slots), context=context, **start)
+            self._kind = kind
         return self._executor
 
     def release(self, sound: bool) -> None:
@@ -113,7 +115,8 @@ class Pool:
     def close(self, kill: bool = False) -> None:
         if self._executor:
             self._executor.shutdown(kill_workers=kill)
-        self._executor, self._kind = None, ()
+        self._executor = None
+        self._kind = ()
 
     @contextmanager
     def kept(self) -> Iterator[None]:

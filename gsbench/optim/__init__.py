@@ -1,10 +1,10 @@
 """gsbench's rules as torch.optim optimizers, and its clipping stage as a wrapper round any optimizer."""
 
 from gsbench.optim.base import IndependentOptimizer, RuleOptimizer
-from gsbench.optim.matrices import DecaysMatrices
+from gsbench.optim.matrices import MatrixDecayOptimizer
 from gsbench.optim.matrices import Muon as Muon
 from gsbench.optim.wrapper import GradClipped as GradClipped
-from gsbench.optimizers import clipped, coordinatewise, independent, lion, normalized, plain, step_size
+from gsbench.optimizers import clipped, coordinatewise, independent, normalized, plain, step_size
 
 
 class IANSGD(IndependentOptimizer):
@@ -94,16 +94,16 @@ class Adam(RuleOptimizer):
     shares_a_norm = False
 
 
-class AdamW(DecaysMatrices):
+class AdamW(MatrixDecayOptimizer):
     """AdamW. Biases and norms are not decayed, unless their group gives its own `weight_decay`."""
 
     rule = coordinatewise.AdamW
 
 
-class Lion(DecaysMatrices):
+class Lion(MatrixDecayOptimizer):
     """Lion. Biases and norms are not decayed, unless their group gives its own `weight_decay`."""
 
-    rule = lion.Lion
+    rule = coordinatewise.Lion
 
 
 class Adagrad(RuleOptimizer):

@@ -51,7 +51,7 @@ class _SuppliedGradients:
         return _widened(torch.as_tensor(self.loss).detach().reshape(())), self.gradient(w, batch)
 
 
-class Part(NamedTuple):
+class SteppedParameters(NamedTuple):
     """Parameters that have gradients, and are stepped alike."""
 
     parameters: list[Tensor]
@@ -95,14 +95,14 @@ class RuleOptimizer(Optimizer):
                 raise ValueError(f"All groups share one norm, so they must share `{name}` too.")
         return rules
 
-    def parts_of(self, group: dict[str, Any], rule: Rule) -> Iterator[Part]:
+    def parts_of(self, group: dict[str, Any], rule: Rule) -> Iterator[SteppedParameters]:
         """How a group's parameters are stepped. Those without a gradient are dropped afterwards."""
-        yield Part(group["params"], rule, group["lr"], rule.weight_decay)
+        yield SteppedParameters(group["params"], rule, group["lr"], rule.weight_decay)
 
     def _steps_of(self, parameter: Tensor) -> int:
         return int(self.state.get(parameter, {}).get("step", 0))
 
-    def _together(self) -> Iterator[tuple[list[Part], int]]:
+    def _together(self) -> Iterator[tuple[list[SteppedParameters], int]]:
         """The parts that one call of the rule steps, and how many steps they have taken."""
         groups = zip(self.param_groups, self._rules(self.param_groups), strict=True)
         parts = [part for group, rule in groups for part in self.parts_of(group, rule)]
@@ -190,7 +190,8 @@ class RuleOptimizer(Optimizer):
 
 def _upgraded(state_dict: dict[str, Any]) -> dict[str, Any]:
     """Version 0.1 kept the count of steps and the shared state under a key of their own."""
-    if (shared := state_dict["state"].get("shared")) is None:
+    shared = state_dict["state"].get("shared")
+    if shared is None:
         return state_dict
     first, *others = state_dict["param_groups"]
     keys = (key for group in (first, *others) for key in group["params"])

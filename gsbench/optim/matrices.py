@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, cast
 
 from gsbench.core.rule import Rule
-from gsbench.optim.base import Part, RuleOptimizer
+from gsbench.optim.base import RuleOptimizer, SteppedParameters
 from gsbench.optimizers import coordinatewise, muon
 
 
-class DecaysMatrices(RuleOptimizer):
+class MatrixDecayOptimizer(RuleOptimizer):
     """Where there are matrices, biases and norms are not decayed, unless their group gives its own `weight_decay`."""
 
     shares_a_norm: ClassVar[bool] = False
@@ -18,19 +18,19 @@ class DecaysMatrices(RuleOptimizer):
             param_group.setdefault("decay_vectors", "weight_decay" in param_group)
         super().add_param_group(param_group)
 
-    def parts_of(self, group: dict[str, Any], rule: Rule) -> Iterator[Part]:
+    def parts_of(self, group: dict[str, Any], rule: Rule) -> Iterator[SteppedParameters]:
         has_matrices = any(parameter.ndim >= 2 for other in self.param_groups for parameter in other["params"])
         vector_decay = rule.weight_decay if group["decay_vectors"] or not has_matrices else 0.0
-        yield Part([p for p in group["params"] if p.ndim >= 2], rule, group["lr"], rule.weight_decay)
-        yield Part([p for p in group["params"] if p.ndim < 2], rule, group["lr"], vector_decay)
+        yield SteppedParameters([p for p in group["params"] if p.ndim >= 2], rule, group["lr"], rule.weight_decay)
+        yield SteppedParameters([p for p in group["params"] if p.ndim < 2], rule, group["lr"], vector_decay)
 
 
-class Muon(DecaysMatrices):
+class Muon(MatrixDecayOptimizer):
     """Muon for hidden matrices and AdamW for the rest. Pass `model.named_parameters()`, which shows the embeddings."""
 
     rule = muon.Muon
 
-    def parts_of(self, group: dict[str, Any], rule: Rule) -> Iterator[Part]:
+    def parts_of(self, group: dict[str, Any], rule: Rule) -> Iterator[SteppedParameters]:
         settings = cast(muon.Muon, rule)
         adamw = coordinatewise.AdamW(betas=settings.adamw_betas)
         names = group.get("param_names") or [""] * len(group["params"])
@@ -38,4 +38,4 @@ class Muon(DecaysMatrices):
         for part in super().parts_of(group, rule):
             yield part._replace(parameters=[p for p in part.parameters if p in hidden])
             others = [p for p in part.parameters if p not in hidden]
-            yield Part(others, adamw, part.lr * settings.adamw_lr_scale, part.weight_decay)
+            yield SteppedParameters(others, adamw, part.lr * settings.adamw_lr_scale, part.weight_decay)

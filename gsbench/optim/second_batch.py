@@ -110,7 +110,8 @@ class TakesIndependentBatch(Optimizer):
         if self.found_inf:
             self._take_norm()
             return False
-        if (scale := getattr(self, "grad_scale", None)) is not None:  # Otherwise `unscale_` has been called.
+        scale = getattr(self, "grad_scale", None)
+        if scale is not None:  # Otherwise `unscale_` has been called.
             for gradient in (p.grad for group in self.param_groups for p in group["params"] if p.grad is not None):
                 gradient.div_(scale.to(gradient.device))
         if self._norm is not None and self._marker is not None and self._marker.grad is not None:

@@ -90,7 +90,8 @@ class GradClipped(TakesIndependentBatch):
             if independent is None:
                 raise RuntimeError(MISSING)
             return independent
-        own, first = norm_of(gradients), self.param_groups[0]
+        own = norm_of(gradients)
+        first = self.param_groups[0]
         previous: Tensor = first.get(_PREVIOUS, own * math.nan).to(own)
         first[_PREVIOUS] = own
         return previous.where(~previous.isnan(), own if independent is None else independent)

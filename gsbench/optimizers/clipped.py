@@ -6,8 +6,7 @@ from pydantic import Field
 
 from gsbench.core.oracle import Oracle
 from gsbench.core.rule import Move, State
-from gsbench.core.settings import Share
-from gsbench.core.span import Span
+from gsbench.core.settings import Share, Span
 from gsbench.core.vector import Vector
 from gsbench.optimizers.scales import Clipping, FullBatch, Momentum, averaged
 
@@ -68,6 +67,7 @@ class MixedClip(Clipping):
     def step(self, w: Vector, state: State, oracle: Oracle) -> Move:
         gradient = oracle.gradient(w, oracle.draw(self.batch_size))
         average = averaged(state, gradient, self.momentum)
-        slow, fast = self.clipped(average, average.norm()), self.clipped(gradient, gradient.norm())
+        slow = self.clipped(average, average.norm())
+        fast = self.clipped(gradient, gradient.norm())
         mixture = average.clone().scale_(self.nu * slow.scale).add_(gradient, (1 - self.nu) * fast.scale)
         return fast._replace(direction=mixture, scale=1.0)

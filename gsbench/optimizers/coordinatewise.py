@@ -5,12 +5,11 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from gsbench.core.groups import Group, group_of
+from gsbench.core.groups import ParameterGroup, group_of
 from gsbench.core.layout import Layout
 from gsbench.core.oracle import Oracle
 from gsbench.core.rule import Move, Rule, State
-from gsbench.core.settings import NonNegative, Positive, Share
-from gsbench.core.span import Span
+from gsbench.core.settings import NonNegative, Positive, Share, Span
 from gsbench.core.vector import Scalar, Vector
 from gsbench.optimizers.scales import Momentum
 
@@ -62,7 +61,7 @@ class Adam(Rule):
 class DecaysMatrices(Rule):
     """On a model that has matrices, its other parameters are biases and norms, which are left undecayed."""
 
-    def default_groups(self, layout: Layout) -> list[Group]:
+    def default_groups(self, layout: Layout) -> list[ParameterGroup]:
         vectors = [slot for slot in layout.slots if len(slot.shape) < 2]
         return group_of(vectors, weight_decay=0) if len(vectors) < len(layout.slots) else []
 
@@ -134,3 +133,28 @@ class GeneralizedSignSGD(Rule):
         mean = _running(state, "mean", oracle.gradient(w, oracle.draw(self.batch_size)), self.momentum)
         squares = _running(state, "squares", mean.map(torch.square), self.beta2)
         return Move(_over_root(mean, squares, self.eps))
+
+
+class Lion(DecaysMatrices):
+    """Lion: the sign of a blend of momentum and gradient. Biases and norms are not decayed.
+
+    w ← w − lr·sign(β₁m + (1 − β₁)g);  m ← β₂m + (1 − β₂)g
+
+    Chen et al., "Symbolic Discovery of Optimization Algorithms", 2023.
+    """
+
+    lr: Positive | None = 1e-4
+    betas: tuple[Share, Share] = (0.9, 0.99)
+
+    @classmethod
+    def spans(cls) -> dict[str, Span]:
+        return {"betas.0": Span(0.5, 0.97, "momentum"), "betas.1": Span(0.9, 0.997, "momentum")}
+
+    def step(self, w: Vector, state: State, oracle: Oracle) -> Move:
+        gradient = oracle.gradient(w, oracle.draw(self.batch_size))
+        if not state:
+            state["mean"] = gradient.zeros()
+        blend = state["mean"].clone().average_(gradient, self.betas[0])
+        state["mean"].average_(gradient, self.betas[1])
+        # torch's sign of NaN is 0, which would hide a divergence.
+        return Move(blend.map(lambda part: torch.where(part.isnan(), part, part.sign())))

@@ -1,8 +1,9 @@
-"""The settings of any torch.optim.Optimizer, matched to its constructor."""
+"""The settings of any torch.optim.Optimizer, matched to its constructor, with search ranges from their defaults."""
 
 import inspect
 import pkgutil
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, ClassVar
@@ -13,14 +14,48 @@ from torch import nn
 from torch.optim import Optimizer
 
 from gsbench.core.errors import suggest
-from gsbench.core.groups import Group, Treatment, group_of
+from gsbench.core.groups import ParameterGroup, ParameterSettings, group_of
 from gsbench.core.layout import Layout
 from gsbench.core.oracle import Oracle
 from gsbench.core.rule import Move, Rule, State
-from gsbench.core.settings import parse_number
-from gsbench.core.span import Span
+from gsbench.core.settings import Span, parse_number
 from gsbench.core.vector import Vector
-from gsbench.optimizers.guessed_spans import guess_spans
+
+# Safeguards, tolerances and regularizers are left as they are, as are the settings of a rate.
+_HELD = re.compile(r"eps|tol|^lr$|^lr_|_lr$|weight_decay|dampening|^lambd$|^t0$|^d0$|growth|coefficients|^etas$")
+_AVERAGING = re.compile(r"momentum|beta|^alpha$|decay_rate|ema|smoothing|^rho$")
+_THRESHOLD = re.compile(r"clip|threshold|max_norm|max_grad|^tau$")
+_MOST_SEARCHED = 4
+_DECADES = 1.5
+
+
+def _span(name: str, default: Any) -> Span | None:
+    if _HELD.search(name) or isinstance(default, bool) or not isinstance(default, float | int):
+        return None
+    if _AVERAGING.search(name) and 0 <= default < 1 and (default >= 0.5 or "momentum" in name):
+        # A long memory is a second moment's, which is seldom worth shortening below 0.9.
+        return (
+            Span(0.9, max(default, 0.9999), "momentum") if default >= 0.99 else Span(0, max(default, 0.98), "momentum")
+        )
+    if _THRESHOLD.search(name) and default > 0:
+        return Span(3e-4, 1, gradient_power=1)
+    if isinstance(default, int) or not 0 < default < 1e30:
+        return None
+    # A default below 1 is often a share, which the class would refuse above 1.
+    if default < 1:
+        return Span(default / 10, min(default * 10, (1 + default) / 2), "linear" if default >= 0.1 else "log")
+    return Span(default / 10**_DECADES, default * 10**_DECADES)
+
+
+def guess_spans(arguments: Mapping[str, Any]) -> dict[str, Span]:
+    """The first few numeric arguments, which are the ones that authors expect to be tuned."""
+    numbers: dict[str, Any] = {}
+    for name, default in arguments.items():
+        is_tuple = isinstance(default, tuple | list) and "beta" in name
+        numbers |= {f"{name}.{place}": item for place, item in enumerate(default)} if is_tuple else {name: default}
+    spans = [(name, span) for name, default in numbers.items() if (span := _span(name, default))]
+    return dict(spans[:_MOST_SEARCHED])
+
 
 # `own_schedule` reaches a constructor's `schedule`, which gsbench's setting of that name would hide.
 _OWN = "own_"
@@ -120,7 +155,7 @@ class TorchOptimizer(Rule):
     def spans(cls) -> dict[str, Span]:
         return guess_spans({key: value for key, value in cls.arguments.items() if key not in cls.model_fields})
 
-    def default_groups(self, layout: Layout) -> list[Group]:
+    def default_groups(self, layout: Layout) -> list[ParameterGroup]:
         if not issubclass(self.factory, getattr(torch.optim, "Muon", ())):
             return []
         # It takes matrices only, and its documentation gives the rest to AdamW.
@@ -136,17 +171,19 @@ class TorchOptimizer(Rule):
             settings["weight_decay"] = self.weight_decay
         return settings
 
-    def _groups(self, named: Sequence[tuple[str, nn.Parameter]], treated: Sequence[Treatment]) -> list[Any]:
+    def _groups(
+        self,
+        named: Sequence[tuple[str, nn.Parameter]],
+        per_parameter: Sequence[ParameterSettings],
+        marks_matrices: bool,
+    ) -> list[Any]:
         """The parameters as a plain list, or in groups where they are not all treated alike."""
-        # Muon's many variants share a convention: each group says whether it holds matrices.
-        constructors = (getattr(cls.__init__, "__code__", None) for cls in self.factory.__mro__)  # type: ignore[misc]
-        asks_for_muon = any(code and "use_muon" in code.co_consts for code in constructors)
         members: dict[tuple[tuple[str, Any], ...], list[Any]] = {}
-        for (name, parameter), item in zip(named, treated, strict=True):
+        for (name, parameter), item in zip(named, per_parameter, strict=True):
             own = {
                 "lr": None if item.lr_scale == 1 else self.rate * item.lr_scale,
                 "weight_decay": item.weight_decay if self.takes("weight_decay") else None,
-                "use_muon": parameter.ndim >= 2 if asks_for_muon else None,
+                "use_muon": parameter.ndim >= 2 if marks_matrices else None,
             }
             key = tuple(pair for pair in own.items() if pair[1] is not None)
             members.setdefault(key, []).append((name, parameter) if "named" in self.first_argument else parameter)
@@ -156,17 +193,41 @@ class TorchOptimizer(Rule):
         """The import paths of the other optimizers that its settings name."""
         return [value for key, value in (self.model_extra or {}).items() if isinstance(_argument(key, value), type)]
 
-    def build(self, named: Sequence[tuple[str, nn.Parameter]], treated: Sequence[Treatment]) -> Optimizer:
-        """An object of the class, as its author's own loop would make it."""
+    def build(self, named: Sequence[tuple[str, nn.Parameter]], per_parameter: Sequence[ParameterSettings]) -> Optimizer:
+        """An object of the class, as its author's own loop would make it.
+
+        Muon's many variants want each group to say in `use_muon` whether it holds matrices. Such a class either
+        refuses plain parameters, or fills that key in.
+        """
+        try:
+            optimizer = self._construct(named, per_parameter, marks_matrices=False)
+        except Exception:
+            with suppress(Exception):
+                return self._construct(named, per_parameter, marks_matrices=True)
+            raise
+        if (
+            any("use_muon" in group for group in getattr(optimizer, "param_groups", ()))
+            and "use_muon" not in self.arguments
+        ):
+            return self._construct(named, per_parameter, marks_matrices=True)
+        return optimizer
+
+    def _construct(
+        self,
+        named: Sequence[tuple[str, nn.Parameter]],
+        per_parameter: Sequence[ParameterSettings],
+        marks_matrices: bool,
+    ) -> Optimizer:
         names = {f"{_OWN}{key}": key for key in type(self).model_fields}
         options = {names.get(key, key): _argument(key, value) for key, value in (self.model_extra or {}).items()}
-        first: Any = self._groups(named, treated)
+        first: Any = self._groups(named, per_parameter, marks_matrices)
         own = self._own_settings()
         if self.first_argument in _WRAPS_AN_OBJECT:
             inner = {
                 key: options.pop(key) for key in list(options) if key not in (*self.arguments, self.first_argument)
             }
-            first, own = options.pop(self.first_argument)(first, **own | inner), {}
+            first = options.pop(self.first_argument)(first, **own | inner)
+            own = {}
         elif self.first_argument in ("model", "module"):
             first = _holding(named)
         optimizer = self.factory(first, **own | options)

@@ -9,12 +9,11 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from gsbench.core.groups import Group, group_of
+from gsbench.core.groups import ParameterGroup, group_of
 from gsbench.core.layout import Layout
 from gsbench.core.oracle import Oracle
 from gsbench.core.rule import Move, State
-from gsbench.core.settings import Count, Positive, Share
-from gsbench.core.span import Span
+from gsbench.core.settings import Count, Positive, Share, Span
 from gsbench.core.vector import Lanes, Vector
 from gsbench.optimizers.coordinatewise import DecaysMatrices
 
@@ -55,7 +54,7 @@ class Muon(DecaysMatrices):
     adamw_lr_scale: Annotated[Positive, Span(0.02, 1)] = 0.15
     adamw_betas: tuple[Share, Share] = (0.9, 0.95)
 
-    def default_groups(self, layout: Layout) -> list[Group]:
+    def default_groups(self, layout: Layout) -> list[ParameterGroup]:
         adamw = {"name": "adamw", "lr": self.rate * self.adamw_lr_scale, "betas": self.adamw_betas}
         others = group_of(
             (slot for slot in layout.slots if not is_hidden_matrix(slot.name, slot.shape)), optimizer=adamw
@@ -72,7 +71,8 @@ class Muon(DecaysMatrices):
         for view in direction.shaped():
             by_shape[view.shape].append(view)
         for shape, views in by_shape.items():
-            rows, columns = math.prod(shape[lead : lead + 1]), math.prod(shape[lead + 1 :])
+            rows = math.prod(shape[lead : lead + 1])
+            columns = math.prod(shape[lead + 1 :])
             updates = orthogonalized(torch.stack(views).reshape(-1, rows, columns), self.newton_schulz_steps)
             updates = updates.mul_(max(1, rows / columns) ** 0.5).reshape(len(views), *shape)
             torch._foreach_copy_(views, updates.unbind())

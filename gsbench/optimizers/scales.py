@@ -8,8 +8,7 @@ from torch import Tensor
 
 from gsbench.core.clipping import clipping_scale, power
 from gsbench.core.rule import Move, Rule, State
-from gsbench.core.settings import NonNegative, Positive, Share
-from gsbench.core.span import Span
+from gsbench.core.settings import NonNegative, Positive, Share, Span
 from gsbench.core.vector import Scalar, Vector, is_exactly
 
 # A method that was published with one exponent keeps it, unless a recipe searches it.

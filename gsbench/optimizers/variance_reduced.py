@@ -6,8 +6,7 @@ import torch
 
 from gsbench.core.oracle import BatchSize, Oracle
 from gsbench.core.rule import Move, Rule, State
-from gsbench.core.settings import Count, Positive
-from gsbench.core.span import Span
+from gsbench.core.settings import Count, Positive, Span
 from gsbench.core.vector import Scalar, Vector
 from gsbench.optimizers.scales import Beta, normalized
 

@@ -13,7 +13,8 @@ def flip_and_crop(images: Tensor) -> Tensor:
         images: `[images, channels, height, width]`, between -1 and 1. What a shift uncovers is black.
     """
     count, _, height, width = images.shape
-    margin, device = max(1, min(height, width) // 8), images.device
+    margin = max(1, min(height, width) // 8)
+    device = images.device
     top, left = torch.randint(2 * margin + 1, (2, count, 1), device=device)
     mirrored = torch.rand(count, 1, device=device) < 0.5
     across = torch.arange(width, device=device)

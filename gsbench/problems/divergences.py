@@ -85,7 +85,8 @@ class SmoothedCVaR:
         for _ in range(100):
             weights = self.weights(t - shift)
             excess = weights.mean(-1, keepdim=True) - 1
-            low, high = torch.where(excess > 0, shift, low), torch.where(excess < 0, shift, high)
+            low = torch.where(excess > 0, shift, low)
+            high = torch.where(excess < 0, shift, high)
             unsettled = (excess.abs() > tolerance) & (high - low > tolerance * shift.abs())
             if not t.is_meta and not unsettled.any():
                 break

@@ -14,12 +14,12 @@ from torch import Tensor
 from gsbench.core.problem import Data, Instance, Placement
 from gsbench.core.settings import NonNegative, Positive
 from gsbench.core.vector import Lanes
-from gsbench.instances.features import Batch, FeatureInstance
-from gsbench.instances.sparse import Features
-from gsbench.instances.stacked import row_norms
 from gsbench.problems.divergences import ChiSquared, Divergence, KullbackLeibler, SmoothedCVaR
+from gsbench.problems.instances.features import FeatureBatch, FeatureInstance
+from gsbench.problems.instances.sparse import Features
+from gsbench.problems.instances.stacked import row_norms
 from gsbench.problems.products import times, times_all
-from gsbench.problems.splits import Split, held_out
+from gsbench.problems.splits import SplitArrays, held_out
 from gsbench.problems.tabular import TableProblem
 
 _PAPER_HELD_OUT_ROWS = 100
@@ -51,10 +51,10 @@ class DRO(TableProblem):
         return np.append(super().start(rng, data), 0.1)
 
     @cached_property
-    def _paper_splits(self) -> tuple[Split, Split] | None:
+    def _paper_splits(self) -> tuple[SplitArrays, SplitArrays] | None:
         if self.data == "synthetic" or self.target or self.data.suffix.lower() != ".csv":
             return None
-        from gsbench.data.life_expectancy import paper_table
+        from gsbench.problems.data.life_expectancy import paper_table
 
         table = paper_table(self.data)
         share = self.validation or _PAPER_HELD_OUT_ROWS / len(table.targets)
@@ -94,21 +94,25 @@ class DROInstance(FeatureInstance):
         return self._penalty * self._divergence.conjugate(t).mean(-1, keepdim=True) + eta
 
     def _gradient(self, points: Tensor, errors: Tensor, t: Tensor, x: Features) -> Tensor:
-        w, weights = points[..., self._regularized], self._divergence.weights(t)
+        w = points[..., self._regularized]
+        weights = self._divergence.weights(t)
         mass = weights.mean(-1, keepdim=True)
         fit = times(weights.mul_(errors), x).div_(x.shape[1])
         fit[..., self._regularized].addcmul_(mass, w.sign() / (1 + w.abs()), value=self._regularization)
         return torch.cat([fit, 1 - mass], -1)
 
-    def _errors(self, w: Lanes, batch: Batch) -> Tensor:
-        weights, x, y = w.values[..., :-1], batch[0], batch[1].unsqueeze(1)
+    def _errors(self, w: Lanes, batch: FeatureBatch) -> Tensor:
+        weights = w.values[..., :-1]
+        x = batch[0]
+        y = batch[1].unsqueeze(1)
         return torch.baddbmm(y, weights, x.mT, beta=-1) if isinstance(x, Tensor) else times(weights, x.mT) - y
 
-    def loss(self, w: Lanes, batch: Batch, main: bool = False) -> Tensor:
+    def loss(self, w: Lanes, batch: FeatureBatch, main: bool = False) -> Tensor:
         return self._dual(self._scaled_excess(w.values, self._errors(w, batch)), w.values[..., -1:])
 
-    def gradient(self, w: Lanes, batch: Batch, main: bool = False) -> Lanes:
-        points, errors = w.values, self._errors(w, batch)
+    def gradient(self, w: Lanes, batch: FeatureBatch, main: bool = False) -> Lanes:
+        points = w.values
+        errors = self._errors(w, batch)
         return Lanes(self._gradient(points, errors, self._scaled_excess(points, errors), batch[0]), self.layout)
 
     def measure(self, seeds: slice, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
@@ -122,6 +126,7 @@ class DROInstance(FeatureInstance):
         if "grad_norm" in metrics:
             values["grad_norm"] = row_norms(self._gradient(points, errors, t - points[..., -1:] / self._penalty, x))
         if "validation_loss" in metrics:
-            x, y = self.validation[0][seeds], self.validation[1][seeds, None]
+            x = self.validation[0][seeds]
+            y = self.validation[1][seeds, None]
             values["validation_loss"] = (times(w, x.mT) - y).square().mean(-1) / 2
         return values

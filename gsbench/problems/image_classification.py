@@ -10,10 +10,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from gsbench.core.problem import Data
+from gsbench.core.randomness import generator
 from gsbench.core.settings import Count, Share
-from gsbench.core.streams import generator
-from gsbench.data.images import read_images
 from gsbench.problems.augmentation import flip_and_crop
+from gsbench.problems.data.images import read_images
 from gsbench.problems.network import NetworkProblem
 from gsbench.problems.small_maps import trim_convolutions
 from gsbench.problems.splits import held_out
@@ -50,7 +50,7 @@ class ImageClassification(NetworkProblem):
             kept = generator(0, "subset").permutation(len(labels))[: self.subset]
             images, labels = images[kept], labels[kept]
         train, validation = held_out((images, labels), self.validation)
-        return Data(train, validation=validation, test=splits.get("test", ()), truth=classes)
+        return Data(train, validation=validation, test=splits.get("test", ()), num_classes=classes)
 
     def build(self, rng: np.random.Generator) -> Data:
         return self._images
@@ -64,11 +64,11 @@ class ImageClassification(NetworkProblem):
 
     def model(self, data: Data) -> nn.Module:
         if self.network == "small_cnn":
-            network = _small_cnn(data.truth)
+            network = _small_cnn(data.num_classes)
         else:
             from torchvision import models
 
-            network = getattr(models, self.network)(num_classes=data.truth)
+            network = getattr(models, self.network)(num_classes=data.num_classes)
         for layer in network.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from gsbench.core.errors import InputError
 from gsbench.core.problem import Data
 from gsbench.core.settings import Count, Share
-from gsbench.data.tokens import read_tokens
+from gsbench.problems.data.tokens import read_tokens
 from gsbench.problems.network import NetworkProblem
 from gsbench.problems.transformer import GPT
 
@@ -35,17 +35,18 @@ class _LanguageModel(NetworkProblem):
         tokens = read_tokens(self.data, self.characters)
         windows = self._windows(tokens.train)
         if not self.validation:
-            return Data(windows, truth=tokens.vocabulary)
+            return Data(windows, num_classes=tokens.vocabulary)
         if tokens.validation is not None:
-            return Data(windows, validation=self._windows(tokens.validation), truth=tokens.vocabulary)
+            return Data(windows, validation=self._windows(tokens.validation), num_classes=tokens.vocabulary)
         count = len(windows[0])
         kept = count - round(self.validation * count)
         if not 0 < kept < count:
             raise InputError(
                 f"`validation: {self.validation:g}` of {count} windows leaves one of the two splits empty."
             )
-        train, validation = tuple(part[:kept] for part in windows), tuple(part[kept:] for part in windows)
-        return Data(train, validation=validation, truth=tokens.vocabulary)
+        train = tuple(part[:kept] for part in windows)
+        validation = tuple(part[kept:] for part in windows)
+        return Data(train, validation=validation, num_classes=tokens.vocabulary)
 
     def build(self, rng: np.random.Generator) -> Data:
         return self._data
@@ -84,7 +85,7 @@ class CharLSTM(_LanguageModel):
     layers: Count = 1
 
     def model(self, data: Data) -> nn.Module:
-        return _Recurrent(data.truth, self.hidden, self.layers)
+        return _Recurrent(data.num_classes, self.hidden, self.layers)
 
     @property
     def generated_values(self) -> int:
@@ -111,7 +112,7 @@ class TransformerLM(_LanguageModel):
         return self
 
     def model(self, data: Data) -> nn.Module:
-        return GPT(data.truth, self.window, self.width, self.layers, self.heads, self.dropout)
+        return GPT(data.num_classes, self.window, self.width, self.layers, self.heads, self.dropout)
 
     @property
     def generated_values(self) -> int:

@@ -1,4 +1,4 @@
-"""Losses of the form link(x·w, y). A step on all lanes is two batched matrix products."""
+"""Losses of the form loss(x·w, y). A step on all lanes is two batched matrix products."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,13 +11,13 @@ from torch import Tensor
 from gsbench.core.problem import Data, Instance, Placement, Problem
 from gsbench.core.settings import NonNegative, Positive
 from gsbench.core.vector import Lanes
-from gsbench.instances.features import Batch, FeatureInstance
-from gsbench.instances.sparse import Features
-from gsbench.instances.stacked import row_norms
+from gsbench.problems.instances.features import FeatureBatch, FeatureInstance
+from gsbench.problems.instances.sparse import Features
+from gsbench.problems.instances.stacked import row_norms
 from gsbench.problems.products import times, times_all
 
 # From predictions and targets to each lane's mean.
-Score = Callable[[Tensor, Tensor], Tensor]
+PredictionMetric = Callable[[Tensor, Tensor], Tensor]
 Product = Callable[[Tensor, Features], Tensor]
 
 
@@ -29,14 +29,14 @@ class LinearProblem(Problem):
     loss_scale: Positive = 1.0
 
     @abstractmethod
-    def link(self, z: Tensor, y: Tensor) -> Tensor:
+    def mean_loss(self, z: Tensor, y: Tensor) -> Tensor:
         """The mean loss along the last axis, for predictions z = x·w."""
 
     @abstractmethod
-    def pull(self, z: Tensor, y: Tensor) -> Tensor:
+    def negative_slope(self, z: Tensor, y: Tensor) -> Tensor:
         """Minus the derivative of each sample's loss by its prediction."""
 
-    def scores(self) -> dict[str, Score]:
+    def scores(self) -> dict[str, PredictionMetric]:
         """Metrics beside the loss, by name."""
         return {}
 
@@ -56,7 +56,9 @@ class LinearInstance(FeatureInstance):
         intercept: bool = False,
     ) -> None:
         super().__init__(seeds, placement, data)
-        self._problem, self._scores, self._outputs = problem, problem.scores(), data[0].start.shape[:-1]
+        self._problem = problem
+        self._scores = problem.scores()
+        self._outputs = data[0].start.shape[:-1]
         # 1 for each weight that `l2` penalizes. None is all of them.
         self._penalized: Tensor | None = None
         if intercept:
@@ -77,30 +79,37 @@ class LinearInstance(FeatureInstance):
         return z.view(*points.shape[:2], *self._outputs, -1)
 
     def _objective(self, points: Tensor, z: Tensor, y: Tensor) -> Tensor:
-        loss, l2 = self._problem.link(z, y), self._problem.l2
+        loss = self._problem.mean_loss(z, y)
+        l2 = self._problem.l2
         if not l2:
             return loss
         return loss + l2 / 2 * (points if self._penalized is None else points * self._penalized).square().sum(-1)
 
     def _gradient(self, points: Tensor, z: Tensor, x: Features, y: Tensor, product: Product) -> Tensor:
-        pull, scale, l2 = self._problem.pull(z, y), self._problem.loss_scale, self._problem.l2
+        negative_slope = self._problem.negative_slope(z, y)
+        scale = self._problem.loss_scale
+        l2 = self._problem.l2
         if self._outputs:
-            pull = pull.flatten(1, 2)
+            negative_slope = negative_slope.flatten(1, 2)
         # Scale whichever is smaller: sparse data has far more weights than a batch has rows.
         factor = -scale / x.shape[1]
-        gradient = product(pull, x).mul_(factor) if isinstance(x, Tensor) else product(pull.mul_(factor), x)
+        gradient = (
+            product(negative_slope, x).mul_(factor)
+            if isinstance(x, Tensor)
+            else product(negative_slope.mul_(factor), x)
+        )
         if self._outputs:
             gradient = gradient.reshape(points.shape)
         if l2 and self._penalized is not None:
             return gradient.addcmul_(points, self._penalized, value=scale * l2)
         return gradient.add_(points, alpha=scale * l2) if l2 else gradient
 
-    def loss(self, w: Lanes, batch: Batch, main: bool = False) -> Tensor:
+    def loss(self, w: Lanes, batch: FeatureBatch, main: bool = False) -> Tensor:
         points, (x, y) = w.values, batch
         loss = self._objective(points, self._predictions(points, x, times), y.unsqueeze(1))
         return loss.unsqueeze(-1) * self._problem.loss_scale
 
-    def gradient(self, w: Lanes, batch: Batch, main: bool = False) -> Lanes:
+    def gradient(self, w: Lanes, batch: FeatureBatch, main: bool = False) -> Lanes:
         points, (x, y) = w.values, batch
         z = self._predictions(points, x, times)
         return Lanes(self._gradient(points, z, x, y.unsqueeze(1), times), self.layout)
@@ -116,8 +125,9 @@ class LinearInstance(FeatureInstance):
             truth = torch.stack(self._truths[seeds]).unsqueeze(1)
             values["distance"] = torch.minimum(row_norms(points - truth), row_norms(points + truth))
         if any(name.startswith("validation_") for name in metrics):
-            x, y = self.validation[0][seeds], self.validation[1][seeds, None]
+            x = self.validation[0][seeds]
+            y = self.validation[1][seeds, None]
             z = self._predictions(points, x, times_all)
-            for name, score in ({"loss": self._problem.link} | self._scores).items():
+            for name, score in ({"loss": self._problem.mean_loss} | self._scores).items():
                 values[f"validation_{name}"] = score(z, y)
         return values

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from gsbench.core.errors import InputError
-from gsbench.instances.samples import IGNORED
+from gsbench.problems.instances.samples import IGNORED
 
 _PREDICTION_KEYS = ("logits", "out", "output", "prediction")
 
@@ -63,7 +63,8 @@ def require_labels_fit(outputs: Any, targets: Any, all_targets: Any) -> None:
     predictions = _predictions(outputs)
     if predictions is None or not isinstance(all_targets, Tensor) or all_targets.is_floating_point():
         return
-    logits, labels = _classes_last(predictions, targets), all_targets.long()
+    logits = _classes_last(predictions, targets)
+    labels = all_targets.long()
     low, high = map(int, labels.where(labels != IGNORED, 0).aminmax())
     if logits is not None and (low < 0 or high >= max(2, logits.shape[-1])):
         raise InputError(

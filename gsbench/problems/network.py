@@ -17,8 +17,8 @@ from gsbench.core.errors import InputError
 from gsbench.core.problem import Data, Instance, Placement, Problem
 from gsbench.core.randomness import forked
 from gsbench.core.settings import Count
-from gsbench.instances.modules import ModuleInstance
-from gsbench.instances.small_networks import mapped, maps_exactly, may_be_mapped
+from gsbench.problems.instances.modules import ModuleInstance
+from gsbench.problems.instances.small_networks import mapped, maps_exactly, may_be_mapped
 from gsbench.problems.losses import accuracies, own_loss, require_labels_fit, usual_loss
 
 

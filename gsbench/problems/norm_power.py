@@ -10,7 +10,7 @@ from torch import Tensor
 from gsbench.core.problem import Data, Instance, Placement, Problem
 from gsbench.core.settings import Count, NonNegative, Positive
 from gsbench.core.vector import Lanes
-from gsbench.instances.stacked import Arrays, ClosedFormInstance, row_norms, stacked
+from gsbench.problems.instances.stacked import Arrays, ClosedFormInstance, row_norms, stacked
 
 _VALUES_PER_BLOCK = 2**14
 _SKEWED_SHARE = 0.2

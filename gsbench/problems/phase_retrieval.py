@@ -12,7 +12,7 @@ from torch import Tensor
 from gsbench.core.errors import InputError
 from gsbench.core.problem import Data
 from gsbench.core.settings import Count, NonNegative
-from gsbench.data.files import one_per_row, read_arrays
+from gsbench.problems.data.files import one_per_row, read_arrays
 from gsbench.problems.linear import LinearProblem
 
 _GENERATOR_KEYS = {"dim", "measurements", "noise_variance"}
@@ -42,11 +42,11 @@ class PhaseRetrieval(LinearProblem):
         unused = _GENERATOR_KEYS if self.data else ()
         return {key: value for key, value in super().resolved().items() if key not in unused}
 
-    def link(self, z: Tensor, y: Tensor) -> Tensor:
+    def mean_loss(self, z: Tensor, y: Tensor) -> Tensor:
         norm: Tensor = torch.linalg.vector_norm(torch.addcmul(y, z, z, value=-1), dim=-1)
         return norm.square() / (4 * z.shape[-1])
 
-    def pull(self, z: Tensor, y: Tensor) -> Tensor:
+    def negative_slope(self, z: Tensor, y: Tensor) -> Tensor:
         return torch.addcmul(y, z, z, value=-1).mul_(z)
 
     def build(self, rng: np.random.Generator) -> Data:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gsbench.instances.sparse import Features
+from gsbench.problems.instances.sparse import Features
 
 # oneDNN takes tens of microseconds to set a product up.
 _WORTH_ONEDNN = 2**22

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from gsbench.core.problem import Data, Instance, Placement
-from gsbench.data.classes import listed, numbered_classes
-from gsbench.data.table import Table
-from gsbench.problems.linear import LinearInstance, LinearProblem, Score
+from gsbench.problems.data.classes import listed, numbered_classes
+from gsbench.problems.data.table import Dataset
+from gsbench.problems.linear import LinearInstance, LinearProblem, PredictionMetric
 from gsbench.problems.tabular import TableProblem
 
 
@@ -22,10 +22,10 @@ class _LinearModel(LinearProblem, TableProblem):
 class QuarticRegression(_LinearModel):
     """Regression on a table with the loss mean ¼(y − x·w)⁴, whose curvature grows with the error."""
 
-    def link(self, z: Tensor, y: Tensor) -> Tensor:
+    def mean_loss(self, z: Tensor, y: Tensor) -> Tensor:
         return (y - z).square().square().mean(-1) / 4
 
-    def pull(self, z: Tensor, y: Tensor) -> Tensor:
+    def negative_slope(self, z: Tensor, y: Tensor) -> Tensor:
         return (y - z).pow_(3)
 
 
@@ -43,12 +43,12 @@ class LogisticRegression(_LinearModel):
 
     classifies: ClassVar[bool] = True
 
-    def link(self, z: Tensor, y: Tensor) -> Tensor:
+    def mean_loss(self, z: Tensor, y: Tensor) -> Tensor:
         if _has_two_classes(y):
             return -torch.nn.functional.logsigmoid(z * y).mean(-1)
         return -z.log_softmax(-2).gather(-2, _own_class(z, y)).mean((-2, -1))
 
-    def pull(self, z: Tensor, y: Tensor) -> Tensor:
+    def negative_slope(self, z: Tensor, y: Tensor) -> Tensor:
         if _has_two_classes(y):
             return (z * -y).sigmoid_().mul_(y)
         own = _own_class(z, y)
@@ -59,20 +59,20 @@ class LogisticRegression(_LinearModel):
         right = (z > 0) == (y > 0) if _has_two_classes(y) else z.max(-2).indices == y
         return right.to(z.dtype).mean(-1)
 
-    def scores(self) -> dict[str, Score]:
+    def scores(self) -> dict[str, PredictionMetric]:
         return {"accuracy": self.accuracy}
 
-    def prepare_targets(self, table: Table) -> Table:
+    def prepare_targets(self, table: Dataset) -> Dataset:
         labels, codes = numbered_classes(table.targets, str(self.data))
         if len(labels) > 2:
-            return Table(table.features, codes, (*table.notes, f"{len(labels)} classes: {listed(labels)}"))
+            return Dataset(table.features, codes, (*table.notes, f"{len(labels)} classes: {listed(labels)}"))
         notes = [] if labels == ["-1", "1"] else [f"label {labels[0]} read as −1, and {labels[1]} as +1"]
-        return Table(table.features, 2.0 * codes - 1, (*table.notes, *notes))
+        return Dataset(table.features, 2.0 * codes - 1, (*table.notes, *notes))
 
     def outputs(self, data: Data) -> tuple[int, ...]:
         targets = [split[1] for split in (data.train, data.validation) if split]
         return () if targets[0].dtype.kind == "f" else (1 + max(int(y.max()) for y in targets),)
 
-    def synthetic(self, rng: np.random.Generator) -> Table:
+    def synthetic(self, rng: np.random.Generator) -> Dataset:
         table = super().synthetic(rng)
         return table._replace(targets=np.where(table.targets > 0, 1.0, -1.0))

@@ -3,12 +3,12 @@
 import numpy as np
 
 from gsbench.core.errors import InputError
-from gsbench.core.streams import generator
+from gsbench.core.randomness import generator
 
-Split = tuple[np.ndarray, ...]
+SplitArrays = tuple[np.ndarray, ...]
 
 
-def held_out(arrays: Split, share: float, shuffle: bool = True) -> tuple[Split, Split]:
+def held_out(arrays: SplitArrays, share: float, shuffle: bool = True) -> tuple[SplitArrays, SplitArrays]:
     """Training and validation rows. They are the same for every seed, so tuning never trains on them."""
     if not share:
         return arrays, ()

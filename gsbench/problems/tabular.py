@@ -12,10 +12,10 @@ from pydantic import field_validator, model_validator
 from gsbench.core.errors import InputError
 from gsbench.core.problem import Data, Problem
 from gsbench.core.settings import Count, Share
-from gsbench.data.libsvm import read_libsvm
-from gsbench.data.scaling import standardized_by
-from gsbench.data.table import Table, read_npz, synthetic_table, with_ones
-from gsbench.problems.splits import Split, held_out
+from gsbench.problems.data.libsvm import read_libsvm
+from gsbench.problems.data.scaling import standardized_by
+from gsbench.problems.data.table import Dataset, read_npz, synthetic_table, with_ones
+from gsbench.problems.splits import SplitArrays, held_out
 
 # The settings that say how to read a CSV or TSV file.
 _READING = ("categorical", "drop", "decimal", "header", "skip_lines", "keep_lines", "similar_labels", "missing_labels")
@@ -54,7 +54,8 @@ class TableProblem(Problem):
 
     @model_validator(mode="after")
     def _keys_suit_the_data(self) -> Self:
-        if unused := sorted(self._unused_keys & self.model_fields_set):
+        unused = sorted(self._unused_keys & self.model_fields_set)
+        if unused:
             raise ValueError(f"{', '.join(unused)} would have no effect on this data; remove it")
         if self.data == "synthetic" and self.rows < 2:
             raise ValueError("a table needs at least two rows")
@@ -76,7 +77,7 @@ class TableProblem(Problem):
         """Whether the last feature is a column of ones. Other formats than CSV are by custom fitted without."""
         return self._is_delimited if self.intercept is None else self.intercept
 
-    def prepare_targets(self, table: Table) -> Table:
+    def prepare_targets(self, table: Dataset) -> Dataset:
         """Checks a file's targets, and turns them into the numbers that the loss takes."""
         if table.targets.dtype.kind != "f":
             raise InputError(f"{self.data}: the target '{self.target}' is text, but regression needs numbers.")
@@ -88,17 +89,17 @@ class TableProblem(Problem):
     def _is_delimited(self) -> bool:
         return isinstance(self.data, Path) and self.target is not None and self.data.suffix.lower() != ".npz"
 
-    def _read_table(self, path: Path) -> Table:
+    def _read_table(self, path: Path) -> Dataset:
         if path.suffix.lower() == ".npz":
             return read_npz(path)
         if self.target is None:
             return read_libsvm(path)
-        from gsbench.data.columns import read_delimited
+        from gsbench.problems.data.columns import read_delimited
 
         reading = self.model_dump(include=set(_READING), exclude_none=True)
         return read_delimited(path, self.target, self.classifies, **reading)
 
-    def synthetic(self, rng: np.random.Generator) -> Table:
+    def synthetic(self, rng: np.random.Generator) -> Dataset:
         return synthetic_table(rng, self.rows, self.features)
 
     def outputs(self, data: Data) -> tuple[int, ...]:
@@ -107,24 +108,28 @@ class TableProblem(Problem):
 
     def start(self, rng: np.random.Generator, data: Data) -> np.ndarray:
         """N(0, 1) weights, and an intercept of 0."""
-        outputs, intercepts = self.outputs(data), int(self.has_intercept)
+        outputs = self.outputs(data)
+        intercepts = int(self.has_intercept)
         weights = rng.standard_normal((*outputs, data.train[0].shape[1] - intercepts))
         return np.concatenate([weights, np.zeros((*outputs, intercepts))], -1)
 
-    def as_data(self, splits: Sequence[Split], notes: Sequence[str] = ()) -> Data:
+    def as_data(self, splits: Sequence[SplitArrays], notes: Sequence[str] = ()) -> Data:
         """The training split and any validation split, with the intercept's column."""
         train, *others = ((with_ones(x) if self.has_intercept else x, y) for x, y in splits)
         return Data(train, validation=others[0] if others else (), notes=tuple(notes))
 
-    def _split(self, table: Table) -> Data:
+    def _split(self, table: Dataset) -> Data:
         splits = [split for split in held_out((table.features, table.targets), self.validation) if split]
         if not self._is_delimited:
             return self.as_data(splits, table.notes)
-        features, targets = standardized_by(*(x for x, _ in splits)), [y for _, y in splits]
+        features = standardized_by(*(x for x, _ in splits))
+        targets = [y for _, y in splits]
         if not self.classifies:
             targets = [y[:, 0] for y in standardized_by(*(y[:, None] for y in targets))]
-        notes, count = list(table.notes), features[0].shape[1]
-        if unvaried := table.features.shape[1] - count:
+        notes = list(table.notes)
+        count = features[0].shape[1]
+        unvaried = table.features.shape[1] - count
+        if unvaried:
             notes.append(f"{unvaried} of the features dropped, because they are constant in the training rows")
         notes.append(f"{len(table.targets)} rows and {count} features, standardized")
         if self.has_intercept:

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from gsbench.core.problem import Instance, Placement, Problem
 from gsbench.core.randomness import forked
-from gsbench.instances.mapped import MappedInstance
-from gsbench.instances.scoring import is_per_sample
+from gsbench.problems.instances.mapped import MappedInstance
+from gsbench.problems.instances.scoring import is_per_sample
 
 
 class TensorProblem(Problem):

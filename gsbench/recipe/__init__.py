@@ -1,1 +1,1 @@
-"""Reads recipes. It loads no code and no data."""
+"""From a recipe's YAML to a plan of validated runs."""

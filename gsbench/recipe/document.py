@@ -6,13 +6,14 @@ string and the label `no` is never False.
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import yaml
+from pydantic import BaseModel, ValidationError
 
-from gsbench.core.errors import InputError
+from gsbench.core.errors import InputError, suggest
 from gsbench.core.settings import COMMA_ADVICE
-from gsbench.data.files import read_text
+from gsbench.problems.data.files import read_text
 
 LARGEST_FILE = 1_000_000
 MOST_VALUES = 500_000
@@ -24,9 +25,11 @@ class Origin(NamedTuple):
     """File and line, or the option, for messages."""
     folder: Path
     """What a path written there is relative to."""
+    is_argument: bool = False
+    """Whether it is an optimizer that only the command line names."""
 
 
-class Block(dict[str, Any]):
+class RecipeBlock(dict[str, Any]):
     def __init__(self, origin: Origin) -> None:
         super().__init__()
         self.origin = origin
@@ -38,8 +41,8 @@ class Block(dict[str, Any]):
     def origin_of(self, key: str) -> Origin:
         return self.origins.get(key, self.origin)
 
-    def without(self, *keys: str) -> "Block":
-        rest = Block(self.origin)
+    def without(self, *keys: str) -> "RecipeBlock":
+        rest = RecipeBlock(self.origin)
         for key, value in self.items():
             if key not in keys:
                 rest.put(key, value, self.origin_of(key))
@@ -57,10 +60,10 @@ def import_path(cls: type) -> str:
 
 
 def from_python(value: Any, origin: Origin) -> Any:
-    if isinstance(value, Block):
+    if isinstance(value, RecipeBlock):
         return value
     if isinstance(value, Mapping):
-        block = Block(origin)
+        block = RecipeBlock(origin)
         for key, item in value.items():
             block.put(str(key), from_python(item, origin), origin)
         return block
@@ -95,10 +98,11 @@ class _Reader:
             return [self.read(item, depth + 1) for item in node.value]
         return None if node.tag.endswith(":null") else node.value
 
-    def _block(self, node: yaml.MappingNode, depth: int) -> Block:
-        block, written = Block(self.at(node.start_mark)), set()
+    def _block(self, node: yaml.MappingNode, depth: int) -> RecipeBlock:
+        block, written = RecipeBlock(self.at(node.start_mark)), set()
         for key_node, value_node in node.value:
-            origin, value = self.at(key_node.start_mark), self.read(value_node, depth + 1)
+            origin = self.at(key_node.start_mark)
+            value = self.read(value_node, depth + 1)
             if not isinstance(key := key_node.value, str):
                 raise InputError(f"{origin.place}: a key must be plain text.")
             if key in written:
@@ -112,10 +116,11 @@ class _Reader:
                 block.put(key, value, origin)
                 continue
             for merged in value if isinstance(value, list) else [value]:
-                if not isinstance(merged, Block):
+                if not isinstance(merged, RecipeBlock):
                     raise InputError(f"{origin.place}: `<<` needs a mapping to merge.")
-                for name in (name for name in merged if name not in block):
-                    block.put(name, merged[name], merged.origin_of(name))
+                for name in merged:
+                    if name not in block:
+                        block.put(name, merged[name], merged.origin_of(name))
         return block
 
 
@@ -144,10 +149,68 @@ def read_yaml(path: Path) -> Any:
     return parse(read_text(path).replace("\N{NO-BREAK SPACE}", " "), Origin(str(path), path.resolve().parent))
 
 
-def read_document(path: Path) -> Block:
+def read_document(path: Path) -> RecipeBlock:
     document = read_yaml(path)
     if isinstance(document, list):
         raise InputError(f"{path}: a recipe is a mapping, and this is a list. For a suite, use `compare --suite`.")
-    if not isinstance(document, Block):
+    if not isinstance(document, RecipeBlock):
         raise InputError(f"{path}: a recipe is a mapping with `problem`, `budget` and `optimizers`.")
     return document
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def complaint(block: RecipeBlock, key: str, subject: str, text: str) -> InputError:
+    path = ".".join(filter(None, (subject, key)))
+    sentence = text if text.endswith((".", "?")) or "\n" in text else f"{text}."
+    return InputError(": ".join(filter(None, (block.origin_of(key).place, path, sentence))))
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
+
+
+def _explain(model: type[BaseModel], error: Mapping[str, Any], extra_keys: tuple[str, ...]) -> str:
+    if error["type"] == "extra_forbidden":
+        for key in error["loc"][:-1]:
+            if key in model.model_fields and (inner := _model_in(model.model_fields[key].annotation)):
+                model = inner
+                extra_keys = ()
+        return f"unknown key. {suggest(error['loc'][-1], [*model.model_fields, *extra_keys])}"
+    if error["type"] == "missing":
+        return "is missing; add it" + (", as in `budget: {steps: 1000}`" if error["loc"] == ("budget",) else "")
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    if error["type"] in ("model_type", "dict_type"):
+        return "must be a mapping, as in {key: value}"
+    given = "empty" if error["input"] is None else repr(error["input"])[:60]
+    return f"{error['msg'].replace('Input should', 'must')}, not {given}"
+
+
+def validated(
+    model: type[Model], values: Mapping[str, Any], block: RecipeBlock, subject: str, extra_keys: tuple[str, ...] = ()
+) -> Model:
+    """`values` as a `model`. They were written in `block`, and `subject` says what they are."""
+    try:
+        return model.model_validate(dict(values))
+    except ValidationError as failure:
+        # A misspelt key also shows up as a missing one; the misspelling is the cause.
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    path: list[str] = []
+    key, inner = "", block
+    value: Any = block
+    for step in error["loc"]:
+        if isinstance(value, RecipeBlock) and (step in value or not path or error["type"] == "missing"):
+            inner = value
+            key = str(step)
+            value = value.get(str(step))
+            path.append(key)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+    text = _explain(model, error, extra_keys)
+    if isinstance(block.get(key), list) and error["input"] == 0:
+        text += " (in a list, 0,1 is two numbers; write 0.1)"
+    raise complaint(inner, key, ".".join(filter(None, (subject, *path[:-1]))), text)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from gsbench.core.arguments import spelling
 from gsbench.core.errors import InputError, suggest
-from gsbench.core.names import spelling
-from gsbench.recipe.built_in import default_label
+from gsbench.plugins.built_in import default_label
 from gsbench.recipe.catalog import find_recipe
-from gsbench.recipe.document import Block, Origin, parse, read_document
+from gsbench.recipe.document import Origin, RecipeBlock, parse, read_document
 
 _LONGEST_CHAIN = 30
 # Giving the key removes its inherited rivals.
@@ -26,25 +26,25 @@ def named_block(value: Any, origin: Origin) -> Any:
     """`sgd` is short for `{name: sgd}`."""
     if not isinstance(value, str):
         return value
-    block = Block(origin)
+    block = RecipeBlock(origin)
     block.put("name", value, origin)
     return block
 
 
-def label_of(entry: Block) -> str:
+def label_of(entry: RecipeBlock) -> str:
     return str(entry["label"]) if entry.get("label") is not None else default_label(str(entry.get("name")))
 
 
-def entries_of(recipe: Block) -> list[Block]:
+def entries_of(recipe: RecipeBlock) -> list[RecipeBlock]:
     origin = recipe.origin_of("optimizers")
     listed = recipe.get("optimizers") or []
     entries: list[Any] = [named_block(entry, origin) for entry in listed] if isinstance(listed, list) else [None]
-    if not all(isinstance(entry, Block) for entry in entries):
+    if not all(isinstance(entry, RecipeBlock) for entry in entries):
         raise InputError(f"{origin.place}: optimizers: must be a list, as in `- {{name: sgd, lr: 0.1}}`.")
     return entries
 
 
-def addressed(entries: Sequence[Block], address: str) -> list[int]:
+def addressed(entries: Sequence[RecipeBlock], address: str) -> list[int]:
     """The entries with that label, or else of that optimizer; `*` is all of them."""
     exact = [index for index, entry in enumerate(entries) if address in ("*", label_of(entry))]
     spelt = [index for index, entry in enumerate(entries) if spelling(address) == spelling(label_of(entry))]
@@ -56,7 +56,7 @@ def addressed(entries: Sequence[Block], address: str) -> list[int]:
 
 
 def _merged(base: Any, change: Any) -> Any:
-    if not isinstance(base, Block) or not isinstance(change, Block):
+    if not isinstance(base, RecipeBlock) or not isinstance(change, RecipeBlock):
         return change
     if spelling(str(change.get("name", base.get("name")))) != spelling(str(base.get("name"))) and "name" in base:
         return change
@@ -69,8 +69,8 @@ def _merged(base: Any, change: Any) -> Any:
     return result
 
 
-def _overlaid(base: Block, change: Block) -> Block:
-    result: Block = _merged(base, change.without("optimizers", "extends"))
+def _overlaid(base: RecipeBlock, change: RecipeBlock) -> RecipeBlock:
+    result: RecipeBlock = _merged(base, change.without("optimizers", "extends"))
     entries = entries_of(base)
     inherited = len(entries)
     for entry in entries_of(change):
@@ -83,18 +83,21 @@ def _overlaid(base: Block, change: Block) -> Block:
     return result
 
 
-def _no_such_label(origin: Origin, address: str, entries: Sequence[Block]) -> InputError:
+def _no_such_label(origin: Origin, address: str, entries: Sequence[RecipeBlock]) -> InputError:
     return InputError(
         f"{origin.place}: no optimizer is labelled '{address}'. {suggest(address, map(label_of, entries))}"
     )
 
 
-def _narrowed(recipe: Block) -> Block:
+def _narrowed(recipe: RecipeBlock) -> RecipeBlock:
     if recipe.get("only") is None:
         return recipe.without("only")
-    entries, origin, kept = entries_of(recipe), recipe.origin_of("only"), set()
+    entries = entries_of(recipe)
+    origin = recipe.origin_of("only")
+    kept = set()
     for address in map(str, recipe["only"] if isinstance(recipe["only"], list) else [recipe["only"]]):
-        if not (found := addressed(entries, address)):
+        found = addressed(entries, address)
+        if not found:
             raise _no_such_label(origin, address, entries)
         kept.update(found)
     result = recipe.without("only")
@@ -102,7 +105,7 @@ def _narrowed(recipe: Block) -> Block:
     return result
 
 
-def extended(recipe: Block, chain: tuple[Path, ...] = ()) -> Block:
+def extended(recipe: RecipeBlock, chain: tuple[Path, ...] = ()) -> RecipeBlock:
     """The recipe with what it extends folded in. `chain` holds the files on the way here."""
     if recipe.get("extends") is None:
         return _narrowed(recipe.without("extends"))
@@ -119,12 +122,13 @@ def extended(recipe: Block, chain: tuple[Path, ...] = ()) -> Block:
 
 def _nested(keys: Sequence[str], value: Any, origin: Origin) -> Any:
     for key in reversed(keys):
-        inner, value = value, Block(origin)
+        inner = value
+        value = RecipeBlock(origin)
         value.put(key, inner, origin)
     return value
 
 
-def with_override(recipe: Block, assignment: str) -> Block:
+def with_override(recipe: RecipeBlock, assignment: str) -> RecipeBlock:
     """Apply one `--set key.path=value`."""
     origin = Origin(f"--set {assignment}", Path.cwd())
     entries = entries_of(recipe)
@@ -138,10 +142,11 @@ def with_override(recipe: Block, assignment: str) -> Block:
         raise InputError(f"{origin.place}: write key.path=value, as in optimizers.sgd.lr=0.1.")
     value = parse(text, origin, numbered=False)
     if keys[0] != "optimizers" or len(keys) == 1:
-        narrowed: Block = _narrowed(_merged(recipe, _nested(keys, value, origin)))
+        narrowed: RecipeBlock = _narrowed(_merged(recipe, _nested(keys, value, origin)))
         return narrowed
     by_position = [int(keys[1])] if keys[1].isdecimal() and int(keys[1]) < len(entries) else []
-    if not (found := addressed(entries, keys[1]) or by_position):
+    found = addressed(entries, keys[1]) or by_position
+    if not found:
         raise _no_such_label(origin, keys[1], entries)
     for index in found:
         renamed = keys[2:] == ["name"]

@@ -35,6 +35,12 @@ class Budget(Settings):
         return amount
 
 
+def converted(amount: float, unit: str, new_unit: str, batch: int, size: int) -> float:
+    """A budget in another unit, for a method that takes one `batch` a step out of `size` samples. Not for seconds."""
+    samples_in = {"samples": 1, "gradients": 1, "steps": batch, "epochs": size}
+    return amount * samples_in[unit] / samples_in[new_unit]
+
+
 class GivenTarget(Settings):
     metric: str = "objective"
     value: float
@@ -80,7 +86,7 @@ class Expectation(Settings):
         return self
 
 
-class Search(Settings):
+class SearchSettings(Settings):
     studies: Annotated[int, Field(ge=1, le=1000)] | None = None
     replica: Annotated[int, Field(ge=0, le=10**15)] = 0
     trials: Annotated[int, Field(ge=4, le=100_000)] | None = None
@@ -91,7 +97,8 @@ class Search(Settings):
 
     @model_validator(mode="after")
     def _within_the_limit(self) -> Self:
-        if (runs := (self.studies or 1) * (self.trials or 1) * (self.seeds or 1)) > MOST_RUNS:
+        runs = (self.studies or 1) * (self.trials or 1) * (self.seeds or 1)
+        if runs > MOST_RUNS:
             raise ValueError(f"asks for at least {runs:,} runs of each method, and the limit is {MOST_RUNS:,}")
         return self
 
@@ -115,7 +122,7 @@ class Recipe(Settings):
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     depends_on: tuple[str, ...] = ()
     expect: tuple[Expectation, ...] = ()
-    search: Search = Field(default_factory=Search)
+    search: SearchSettings = Field(default_factory=SearchSettings)
 
     @model_validator(mode="before")
     @classmethod

@@ -3,27 +3,39 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 
-from gsbench.analysis.groups import PROTOCOLS, Section
-from gsbench.analysis.notes import notes_on
-from gsbench.analysis.suite import Suite, suites_of
-from gsbench.analysis.summary import leading
-from gsbench.analysis.verdict import Verdict
-from gsbench.analysis.wording import printable
-from gsbench.reporting.pair_tables import comparison_tables
-from gsbench.reporting.probe_summary import probe_headline, probe_notes, probe_tables
-from gsbench.reporting.suite_summary import suite_headline, suite_notes, suite_tables
-from gsbench.reporting.table import Table
-from gsbench.reporting.tables import shown_order, summary_table
-from gsbench.reporting.tuning_summary import tuning_notes, tuning_table
+from gsbench.reporting.tables.pairs import comparison_tables
+from gsbench.reporting.tables.probe import probe_headline, probe_notes, probe_tables
+from gsbench.reporting.tables.suite import suite_headline, suite_notes, suite_tables
+from gsbench.reporting.tables.summary import shown_order, summary_table
+from gsbench.reporting.tables.table import Table
+from gsbench.reporting.tables.tuning import tuning_notes, tuning_table
+from gsbench.results.findings import ProbeFindings, Tuning
 from gsbench.results.manifest import Manifest
-from gsbench.results.probe import ProbeFindings
-from gsbench.results.tuning import Tuning
+from gsbench.results.stats.groups import PROTOCOLS, Section
+from gsbench.results.stats.notes import notes_on
+from gsbench.results.stats.suite import Suite, suites_of
+from gsbench.results.stats.verdict import Verdict, leading
+from gsbench.results.stats.wording import printable
+
+
+class PartKind(IntEnum):
+    """In the order in which the page shows them."""
+
+    INPUTS = 0
+    PROBE = 1
+    OVERALL = 2
+    RESULTS = 3
+    TUNING = 4
 
 
 @dataclass
 class Part:
+    kind: PartKind
     title: str
+    subject: str
+    """The problem, without the protocol."""
     tables: list[Table]
     notes: list[str] = field(default_factory=list)
     headline: str | None = None
@@ -31,6 +43,20 @@ class Part:
     tuning: Sequence[Tuning] = ()
     probe: ProbeFindings | None = None
     suite: Suite | None = None
+    protocol: str | None = None
+
+
+def prominence(part: Part) -> tuple[PartKind, bool]:
+    """Sorts by kind. Within each, equal tuning leads."""
+    return part.kind, part.protocol != "tuned"
+
+
+def main_parts(parts: Sequence[Part]) -> list[Part]:
+    """The parts whose table and figure a paper would print: a probe, or each problem under the fairest protocol."""
+    ordered = [part for part in sorted(parts, key=prominence) if part.kind in (PartKind.PROBE, PartKind.RESULTS)]
+    if not ordered or ordered[0].kind is PartKind.PROBE:
+        return ordered[:1]
+    return [part for part in ordered if part.protocol == ordered[0].protocol]
 
 
 def _findings(experiment: Manifest) -> list[Part]:
@@ -39,16 +65,24 @@ def _findings(experiment: Manifest) -> list[Part]:
     for item in experiment.findings.tuning:
         by_recipe[item.recipe].append(item)
     for items in by_recipe.values():
-        parts.append(Part(f"{items[0].problem}, tuning", [tuning_table(items)], tuning_notes(items), tuning=items))
-    if found := experiment.findings.probe:
-        title = f"{found.problem['name']}, probe"
-        parts.append(Part(title, probe_tables(found), probe_notes(found), probe_headline(found), probe=found))
+        problem = items[0].problem
+        tables = [tuning_table(items)]
+        parts.append(Part(PartKind.TUNING, f"{problem}, tuning", problem, tables, tuning_notes(items), tuning=items))
+    found = experiment.findings.probe
+    if found:
+        problem = found.problem["name"]
+        tables = probe_tables(found)
+        notes = probe_notes(found)
+        parts.append(
+            Part(PartKind.PROBE, f"{problem}, probe", problem, tables, notes, probe_headline(found), probe=found)
+        )
     return parts
 
 
 def _results(verdict: Verdict, paired: bool, most_rows: int | None) -> Part:
     rows = leading(shown_order(verdict), most_rows or len(verdict.rows))
-    tables, notes = [summary_table(verdict, rows)], notes_on(verdict)
+    tables = [summary_table(verdict, rows)]
+    notes = notes_on(verdict)
     if len(rows) < len(verdict.rows):
         notes.append(f"The best {len(rows)} of {len(verdict.rows)} settings are shown; `gsbench report` writes all.")
     if paired:
@@ -56,12 +90,24 @@ def _results(verdict: Verdict, paired: bool, most_rows: int | None) -> Part:
         tables += comparison_tables(verdict.comparisons if few else verdict.against_leader, verdict.section)
         if verdict.comparisons and verdict.section.given_target is None:
             notes.append("No target was given, so a pair's is the tightest level that both reach on 3/4 of the seeds.")
-    return Part(verdict.section.title, tables, list(map(printable, notes)), verdict.headline, verdict)
+    section = verdict.section
+    notes = list(map(printable, notes))
+    return Part(
+        PartKind.RESULTS,
+        section.title,
+        section.subject,
+        tables,
+        notes,
+        verdict.headline,
+        verdict,
+        protocol=section.first.protocol,
+    )
 
 
 def _overall(protocol: str, suite: Suite) -> Part:
     title = f"Overall, {PROTOCOLS[protocol]}"
-    return Part(title, suite_tables(title, suite), suite_notes(suite), suite_headline(suite), suite=suite)
+    tables, notes = suite_tables(title, suite), suite_notes(suite)
+    return Part(PartKind.OVERALL, title, title, tables, notes, suite_headline(suite), suite=suite, protocol=protocol)
 
 
 def compose(
@@ -71,6 +117,7 @@ def compose(
     verdicts = [Verdict(section) for section in sections]
     parts = [part for experiment in experiments for part in _findings(experiment)]
     parts += [_results(verdict, paired, most_rows) for verdict in verdicts]
-    if notes := dict.fromkeys(printable(f"{note}.") for experiment in experiments for note in experiment.notes):
-        parts.insert(0, Part("Inputs", [], list(notes)))
+    notes = dict.fromkeys(printable(f"{note}.") for experiment in experiments for note in experiment.notes)
+    if notes:
+        parts.insert(0, Part(PartKind.INPUTS, "Inputs", "", [], list(notes)))
     return parts + [_overall(protocol, suite) for protocol, suite in suites_of(verdicts if paired else []).items()]

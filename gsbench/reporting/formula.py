@@ -4,7 +4,7 @@ import html
 import re
 from dataclasses import dataclass
 
-from gsbench.analysis.wording import number
+from gsbench.results.stats.wording import number
 
 _GREEK = {"α": "alpha", "ρ": "rho", "μ": "mu", "τ": "tau"}
 _TEX = {"‖": r"\Vert ", "∇": r"\nabla ", "−": "-", "×": r"{\times}", "·": r"\cdot ", "≤": r"\leq ", "≥": r"\geq "}

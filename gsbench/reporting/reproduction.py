@@ -10,9 +10,8 @@ from gsbench.core.digest import digest_path, files_under
 from gsbench.core.private import keyed_digest, path_of
 from gsbench.core.recipe_text import recipe_text
 from gsbench.core.writing import safe_name
-from gsbench.results.collection import Results
-from gsbench.results.manifest import Manifest
-from gsbench.results.reproduction import FOLDER, DataFile, Reproduction
+from gsbench.reporting.results import Results
+from gsbench.results.manifest import FOLDER, DataFile, Manifest, Reproduction
 
 log = logging.getLogger("gsbench")
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from gsbench.reporting.document import Part
-from gsbench.reporting.table import Table
+from gsbench.reporting.tables.table import Table
 
 MOST_ROWS = 60
 

@@ -10,9 +10,9 @@ import numpy as np
 import orjson
 
 from gsbench.reporting.document import Part
-from gsbench.reporting.table import Number, Table
-from gsbench.reporting.tables import summary_records
-from gsbench.results.collection import Results
+from gsbench.reporting.results import Results
+from gsbench.reporting.tables.summary import summary_records
+from gsbench.reporting.tables.table import Number, Table
 
 
 def _markdown_text(text: str) -> str:
@@ -70,7 +70,8 @@ def curves_csv(results: Results) -> bytes:
 
     blocks = [line([*settings, *columns]) + b"\n"]
     for run, description in zip(results.runs, described, strict=True):
-        if length := len(run.curve["step"]):
+        length = len(run.curve["step"])
+        if length:
             values = np.column_stack([run.curve.get(name, np.full(length, np.nan)) for name in columns])
             numbers = (
                 orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]

@@ -2,83 +2,26 @@
 
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from gsbench.core.digest import digest
 from gsbench.core.errors import InputError
 from gsbench.results.manifest import Findings, Manifest
 from gsbench.results.migration import migrated_experiment
 from gsbench.results.record import Run, decode_runs, parse_document
-from gsbench.results.shapes import UnreadableError, read_as
 from gsbench.results.store import RUN_FILE, Store, skip
+from gsbench.results.validation import UnreadableError, read_as
 from gsbench.results.versions import with_versions_apart
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 log = logging.getLogger("gsbench")
-
-
-@dataclass(frozen=True)
-class View:
-    """A second look at stored experiments: under another target, say, or between two of their methods."""
-
-    arguments: list[str]
-    """Of gsbench, without the results folder."""
-    experiments: list[Manifest]
-
-
-@dataclass(repr=False)
-class Results:
-    runs: list[Run] = field(default_factory=list)
-    experiments: list[Manifest] = field(default_factory=list)
-    view: View | None = None
-
-    def describe(self) -> list[dict[str, Any]]:
-        """Each run's problem, label, settings and seed, as one flat mapping."""
-        return [_description(run) for run in self.runs]
-
-    def to_dataframe(self) -> "pd.DataFrame":
-        """One row per point of every curve, with the run's problem, label, settings and seed."""
-        import pandas as pd
-
-        lengths = [len(run.curve["step"]) for run in self.runs]
-        names = dict.fromkeys(name for run in self.runs for name in run.curve)
-        described = pd.DataFrame(self.describe())
-        frame = described.loc[described.index.repeat(lengths)].reset_index(drop=True)
-        for name in names:
-            columns = (run.curve.get(name, np.full(n, np.nan)) for run, n in zip(self.runs, lengths, strict=True))
-            frame[name] = np.concatenate(list(columns))
-        return frame.astype({name: int for name in ("step", "samples", "gradients") if name in names})
-
-
-def _description(run: Run) -> dict[str, Any]:
-    own = {
-        "run": run.id,
-        "problem": run.problem["name"],
-        "context": run.context[:8],
-        "protocol": run.protocol,
-        "label": run.label,
-        "optimizer": run.optimizer["name"],
-        "seed": run.seed,
-        "status": run.status,
-    }
-    taken = {*own, *run.curve}
-    return own | {
-        f"optimizer_{key}" if key in taken else key: str(value) if isinstance(value, list | dict) else value
-        for key, value in run.optimizer.items()
-        if key != "name"
-    }
 
 
 def members_of(manifest: Manifest, found: Mapping[str, Run]) -> list[Run]:
     """The experiment's runs, under its own labels and target."""
     return [
-        replace(found[id_], **{name: value for name, value in vars(member).items() if name != "ids"})
+        replace(found[id_], label=member.label, **member.membership())
         for member in manifest.members
         for id_ in member.ids
         if id_ in found
@@ -91,7 +34,8 @@ def _open_experiment(manifest: Manifest, store: Store, columns: Collection[str] 
         columns = {*columns, *(member.target.metric for member in manifest.members if member.target)}
     named = [store.runs / Path(name).name for name in manifest.files or ()]
     found = {run.id: run for run, _ in store.find(named, ids, columns)}
-    if missing := ids - found.keys():
+    missing = ids - found.keys()
+    if missing:
         others = [
             path
             for path in store.files_of(manifest.families)
@@ -139,31 +83,35 @@ def _merged(sources: Sequence[list[Run]]) -> list[Run]:
     return list(kept.values())
 
 
-def _gather(files: Iterable[Path], columns: Collection[str] | None, only_latest: bool = False) -> Results:
+def _gather(
+    files: Iterable[Path], columns: Collection[str] | None, only_latest: bool = False
+) -> tuple[list[Run], list[Manifest]]:
     experiments, loose = [], []
     for path, content in _documents(dict.fromkeys(files)):
         if isinstance(content, Manifest):
+            content.stem = path.stem.replace(".", "_")
             experiments.append((content, Store(path.resolve().parent.parent)))
         else:
             loose.append(content)
     experiments.sort(key=lambda item: item[0].updated, reverse=True)
     if only_latest:
-        experiments, loose = experiments[:1], []
+        experiments = experiments[:1]
+        loose = []
     opened = [_open_experiment(manifest, store, columns) for manifest, store in experiments]
-    return Results(with_versions_apart(_merged(opened + loose)), [manifest for manifest, _ in experiments])
+    return with_versions_apart(_merged(opened + loose)), [manifest for manifest, _ in experiments]
 
 
-def load(*paths: str | Path, columns: Collection[str] | None = None) -> Results:
-    """Every experiment and result file in the given folders and files (default: `results`)."""
-    places = [Path(path) for path in paths or ["results"]]
-    results = _gather((file for place in places for file in _json_files(place)), columns)
-    if not results.runs and all(manifest.findings == Findings() for manifest in results.experiments):
-        raise InputError(f"no results in {', '.join(map(str, places))}. Make some with `gsbench run phase`.")
-    return results
+def gather(paths: Sequence[str | Path], columns: Collection[str] | None) -> tuple[list[Run], list[Manifest]]:
+    """The runs and experiments in some folders and files."""
+    files = [file for path in paths for file in _json_files(Path(path))]
+    runs, experiments = _gather(files, columns)
+    if not runs and all(manifest.findings == Findings() for manifest in experiments):
+        raise InputError(f"no results in {', '.join(map(str, paths))}. Make some with `gsbench run phase`.")
+    return runs, experiments
 
 
-def load_latest(root: Path, columns: Collection[str] | None = None) -> Results:
-    results = _gather(Store(root).experiments.glob("*.json"), columns, only_latest=True)
-    if not results.experiments:
+def gather_latest(root: Path, columns: Collection[str] | None) -> tuple[list[Run], list[Manifest]]:
+    runs, experiments = _gather(Store(root).experiments.glob("*.json"), columns, only_latest=True)
+    if not experiments:
         raise InputError(f"no experiment in {root}. Make one with `gsbench run phase`, or name a folder.")
-    return results
+    return runs, experiments

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["source", "file", "folder", "data", "package", "variable"]
+InputKind = Literal["source", "file", "folder", "data", "package", "variable"]
 Base = Literal["plugin", "cwd", "machine"]
 Role = Literal["problem", "optimizer"]
 
@@ -21,7 +21,7 @@ def agree(first: Sequence[float], second: Sequence[float], tolerance: float = 1e
 
 @dataclass(frozen=True)
 class Input:
-    kind: Kind
+    kind: InputKind
     """A `folder` stands for the files that match a pattern, and `data` for what is built or declared."""
     name: str
     """A relative path, or the name of a distribution or an environment variable."""

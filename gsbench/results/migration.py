@@ -1,5 +1,6 @@
 """Brings what version 0.1 stored into today's shape as it is read. No other code knows of that version."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,8 @@ def _mappings(value: Any) -> list[dict[str, Any]]:
 
 def _without_copies(packed: dict[str, Any]) -> None:
     """It copied every file that a plug-in read or named. Those become inputs that a report only lists."""
-    sources, data = packed.get("sources"), _mappings(packed.get("data"))
+    sources = packed.get("sources")
+    data = _mappings(packed.get("data"))
     if not isinstance(sources, dict):
         return
     read = [file for file in data if str(file.get("name")).startswith(("plugins", "cwd/"))]
@@ -45,15 +47,43 @@ def _without_copies(packed: dict[str, Any]) -> None:
         packed["working_folder"] = "cwd"
 
 
+def _complete_tuning(tuning: dict[str, Any]) -> None:
+    """At first a method was tuned once, and only its best setting and the criterion's title were stored."""
+    best, searched = tuning["best"], tuning["searched"]
+    if not tuning.get("studies"):
+        study = {key: tuning[key] for key in ("best", "score", "misses", "tuning_seeds", "trials")}
+        tuning["studies"] = [study | {"seeds": []}]
+    tuning.setdefault("found", {key: best.get(key) for key in searched})
+    tuning.setdefault("held", {key: best[key] for key in best if key not in (*searched, "lr", "normalized_lr")})
+    title = tuning["criterion"]
+    metric = "area" if title == "mean objective" else title.removeprefix("final ")
+    tuning.setdefault("scored_metric", "" if title.endswith(" to target") else metric)
+
+
+def _complete_findings(experiment: dict[str, Any]) -> None:
+    findings = experiment["findings"]
+    tunings = findings.get("tuning", [])
+    for tuning in tunings:
+        _complete_tuning(tuning)
+    winners = [member for member in experiment["members"] if member["protocol"] == "tuned" and "held" not in member]
+    for winner, tuning in zip(winners, tunings, strict=False):
+        winner["held"] = tuning["held"]
+    if findings.get("probe"):
+        points = findings["probe"]["points"]
+        points.setdefault("step", [None] * len(points["grad_norm"]))
+
+
 def migrated_experiment(experiment: Any) -> Any:
     if not isinstance(experiment, dict):
         return experiment
     packed = experiment.get("reproduction")
     if isinstance(packed, dict) and "undeclared" not in packed:
         _without_copies(packed)
-    return (
-        experiment | {"recipe": without_absolute_paths(experiment["recipe"])} if "recipe" in experiment else experiment
-    )
+    with suppress(KeyError, TypeError, AttributeError):  # The check of types names what is damaged.
+        _complete_findings(experiment)
+    if "recipe" in experiment:
+        experiment["recipe"] = without_absolute_paths(experiment["recipe"])
+    return experiment
 
 
 def files_of_a_first_version_report(folder: Path) -> list[Path]:
@@ -66,3 +96,13 @@ def files_of_a_first_version_report(folder: Path) -> list[Path]:
     is_gsbenchs = folder.resolve().parent.name == "reports"
     figures = [file for file in folder.iterdir() if is_gsbenchs and file.suffix in (".png", ".pdf", ".svg")]
     return [script, *(folder / name for name in names), *copies, *figures]
+
+
+def first_version_reports_with_copies(root: Path) -> list[Path]:
+    """The `reproduce` folders under a results folder that hold more than recipes, versions and source."""
+    folders = []
+    for report in sorted(root.glob("reports/*")):
+        held = [file for file in files_of_a_first_version_report(report) if file.is_relative_to(report / "reproduce")]
+        if any(file.suffix not in (".py", ".yaml") and file.name != "requirements.txt" for file in held):
+            folders.append(report / "reproduce")
+    return folders

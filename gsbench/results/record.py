@@ -3,19 +3,41 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import orjson
+from pydantic import PlainValidator
 
 from gsbench.core.digest import digest
 from gsbench.core.errors import InputError
+from gsbench.core.settings import parse_number
 from gsbench.results.inputs import PluginInputs
 from gsbench.results.migration import migrated_run
-from gsbench.results.shapes import Conditions, NamedSettings, UnreadableError, read_as
-from gsbench.results.target import Target
+from gsbench.results.validation import Conditions, NamedSettings, UnreadableError, read_as
+
+
+@dataclass(frozen=True)
+class Target:
+    metric: str
+    value: float
+    derived: bool = False
+    """Whether gsbench chose it from the runs, because the recipe gave none."""
+
+
+def parse_target(target: str | float | None) -> Target | None:
+    """Read `20` or `grad_norm=1e-2`."""
+    if target is None:
+        return None
+    metric, _, value = str(target).rpartition("=")
+    try:
+        return Target(metric.strip() or "objective", float(parse_number(value)))
+    except ValueError as error:
+        raise InputError(f"--target: {error}.") from None
+
 
 FORMAT = 1
+Status = Literal["ok", "diverged", "failed"]
 COSTS = ("step", "samples", "gradients", "epochs", "seconds")
 DIAGNOSTICS = ("norm", "clipped", "step_length")
 _REQUIRED_COLUMNS = {"step", "samples", "gradients", "objective"}
@@ -27,17 +49,12 @@ def cost_column(unit: str) -> str:
     return "step" if unit == "steps" else unit
 
 
-@dataclass(slots=True)
-class Run:
-    problem: dict[str, Any]
-    optimizer: dict[str, Any]
-    label: str
-    seed: int
-    status: str
-    curve: dict[str, np.ndarray]
-    id: str = ""
-    conditions: dict[str, Any] = field(default_factory=dict)
+@dataclass(kw_only=True)
+class Membership:
+    """How runs take part in an experiment. It is no part of their identity, so experiments can share runs."""
+
     protocol: str = "recipe"
+    """Where the settings come from: `recipe`, `tuned` or `suggested`."""
     tuning: str = ""
     """The effort that went into finding these settings."""
     study: int = 0
@@ -47,6 +64,24 @@ class Run:
     criterion: str = ""
     """What the run is judged by, as `search.criterion` names it; by default cost if it has a target."""
     target: Target | None = None
+
+    def membership(self) -> dict[str, Any]:
+        """These fields alone, to hand on as keywords."""
+        return {name: getattr(self, name) for name in Membership.__dataclass_fields__}
+
+
+@dataclass
+class Run(Membership):
+    """One setting on one seed. Reading a run checks it against these annotations."""
+
+    problem: NamedSettings
+    optimizer: NamedSettings
+    label: str
+    seed: int
+    status: Status
+    curve: dict[str, Annotated[np.ndarray, PlainValidator(np.asarray)]]
+    id: str = ""
+    conditions: Conditions = field(default_factory=dict)
     optimum: float | None = None
     clipped_share: float | None = None
     error: str | None = None
@@ -64,31 +99,6 @@ class Run:
     def how_tuned(self) -> tuple[str, str]:
         """How its settings were found. Runs are compared only on an equal one."""
         return self.protocol, self.tuning
-
-
-@dataclass
-class _Header:
-    """A stored run's fields other than its curve, as they must be typed."""
-
-    problem: NamedSettings
-    optimizer: NamedSettings
-    seed: int
-    status: Literal["ok", "diverged", "failed"]
-    label: str = ""
-    id: str = ""
-    conditions: Conditions = field(default_factory=dict)
-    protocol: str = "recipe"
-    tuning: str = ""
-    study: int = 0
-    held: dict[str, Any] | None = None
-    criterion: str = ""
-    target: Target | None = None
-    optimum: float | None = None
-    clipped_share: float | None = None
-    error: str | None = None
-    provenance: dict[str, Any] = field(default_factory=dict)
-    plugins: list[PluginInputs] = field(default_factory=list)
-    first_steps: list[float] = field(default_factory=list)
 
 
 def encode(runs: Iterable[Run], **more: Any) -> bytes:
@@ -141,12 +151,12 @@ def _decode_curve(stored: Any, previous: dict[str, Any], columns: Collection[str
 def _decode_run(record: dict[str, Any], previous: dict[str, Any], columns: Collection[str] | None) -> Run:
     """Neighbouring runs share most of what they hold, so equal parts are kept once."""
     curve = _decode_curve(record.pop("curve", None), previous, columns)
-    values = vars(read_as(_Header, migrated_run(record), "a run"))
+    run = read_as(Run, {"label": "", **migrated_run(record), "curve": {}}, "a run")
+    run.curve = curve
     for name in ("problem", "optimizer", "conditions", "provenance", "target", "plugins"):
-        if previous.get(name) != values[name]:
-            previous[name] = values[name]
-        values[name] = previous.get(name)
-    run = Run(**values, curve=curve)
+        if previous.get(name) != getattr(run, name):
+            previous[name] = getattr(run, name)
+        setattr(run, name, previous.get(name))
     if run.status != "failed" and not len(curve["step"]):
         raise UnreadableError("a run that did not fail has an empty curve")
     run.label = run.label or run.optimizer["name"]

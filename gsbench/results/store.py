@@ -11,7 +11,7 @@ from gsbench.core.digest import digest, digest_bytes
 from gsbench.core.writing import safe_name, write_atomically
 from gsbench.results.manifest import Manifest
 from gsbench.results.record import Run, decode_runs, encode, parse_document
-from gsbench.results.shapes import UnreadableError
+from gsbench.results.validation import UnreadableError
 
 log = logging.getLogger("gsbench")
 
@@ -25,7 +25,8 @@ def skip(path: Path, error: Exception) -> None:
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.runs, self.experiments = root / "runs", root / "experiments"
+        self.runs = root / "runs"
+        self.experiments = root / "experiments"
 
     def add(self, family: str, content: bytes) -> Path:
         path = self.runs / f"{family}-{digest_bytes(content)}.json"
@@ -64,6 +65,7 @@ class Store:
 
     def save(self, manifest: Manifest) -> Path:
         manifest.updated = datetime.now(UTC).isoformat(timespec="microseconds")
-        path = self.experiments / f"{self.stem(manifest)}.json"
+        manifest.stem = self.stem(manifest)
+        path = self.experiments / f"{manifest.stem}.json"
         write_atomically(path, encode([], experiment=manifest))
         return path

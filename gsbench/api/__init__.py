@@ -1,1 +1,0 @@
-"""gsbench from Python. The command line is a thin layer over this."""

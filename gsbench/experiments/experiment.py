@@ -1,0 +1,198 @@
+"""What the four commands share: they make requests, record them as an experiment, and conclude it.
+
+Behind a verdict, runs are made again with more evaluations where those were too few to tell costs apart. Each method is
+refined by its own runs alone, so that a third method changes no pair's ratio.
+"""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from gsbench.core.private import without_absolute_paths
+from gsbench.engine.request import Request
+from gsbench.engine.reuse import FoundRuns
+from gsbench.engine.session import Session
+from gsbench.experiments.export import write_recipe
+from gsbench.experiments.packing import pack
+from gsbench.experiments.tuning.budget import is_cheap
+from gsbench.experiments.tuning.search import Search
+from gsbench.problems.data.sources import DataFinder
+from gsbench.recipe.plan import Plan, require_batches_fit
+from gsbench.recipe.specs import RunSetup
+from gsbench.reporting.results import Interrupted, Results
+from gsbench.results.collection import members_of
+from gsbench.results.manifest import Manifest, Member
+from gsbench.results.record import Run, Target
+from gsbench.results.stats.curves import cost_bounds, median
+from gsbench.results.stats.groups import Group, Section, sections_of
+from gsbench.results.stats.paired import derived_target
+from gsbench.results.versions import with_versions_apart
+
+log = logging.getLogger("gsbench")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One recipe's share of a command, checked and ready to run."""
+
+    plan: Plan
+    setup: RunSetup
+    as_given: Request | None = None
+    """The methods whose settings the recipe gives, at those settings."""
+    search: Search | None = None
+    notes: Sequence[str] = ()
+
+
+def _enrol(manifest: Manifest, request: Request, session: Session) -> None:
+    require_batches_fit(request.setup, request.settings)
+    for setting, ids in zip(request.settings, request.ids, strict=True):
+        manifest.members.append(Member(setting.label, ids, **request.membership()))
+    manifest.families = sorted({*manifest.families, *request.families})
+    manifest.outdated = sorted({*manifest.outdated, *session.reusable.outdated(request)})
+    manifest.notes = list(dict.fromkeys([*manifest.notes, *request.setup.info.notes]))
+
+
+def _results(manifest: Manifest, found: FoundRuns) -> Results:
+    runs = members_of(manifest, {id_: run for id_, (run, _) in found.items()})
+    return Results(with_versions_apart(runs), [manifest])
+
+
+def run_experiment(session: Session, manifest: Manifest, requests: Sequence[Request]) -> Results:
+    """The manifest is stored first, so that whatever finishes can be reported."""
+    for request in requests:
+        _enrol(manifest, request, session)
+    manifest.recipe = without_absolute_paths(manifest.recipe)
+    session.store.save(manifest)
+
+    targeted = {request.target.metric for request in requests if request.target}
+    columns = None if session.options.whole_curves else targeted
+    found: FoundRuns = {}
+    try:
+        for _, of_one_problem in groupby(requests, key=lambda request: request.setup.problem.key):
+            session.fill(list(of_one_problem), found, columns, manifest.name)
+    except KeyboardInterrupt:
+        raise Interrupted(_results(manifest, found)) from None
+    manifest.files = sorted({path.name for _, path in found.values()})
+    session.store.save(manifest)
+    return _results(manifest, found)
+
+
+def _failures(runs: Iterable[Run], what: str) -> Iterator[str]:
+    """Each distinct error once, with the runs that met it."""
+    labels: dict[str | None, list[str]] = defaultdict(list)
+    for run in runs:
+        if run.status == "failed":
+            labels[run.error].append(run.label)
+    for error, own in labels.items():
+        yield f"{len(own)} of the {what} of {', '.join(dict.fromkeys(own))} failed:\n{error}"
+
+
+def concluded(results: Results, session: Session, plans: Sequence[Plan], arguments: list[str]) -> Results:
+    """Stores what it takes to reproduce the experiment, and says what failed.
+
+    Args:
+        results: From `run_experiment`.
+        session: Where it ran.
+        plans: Its recipes.
+        arguments: The command line that does the same, given the `recipe_files` of the plans.
+    """
+    finder = DataFinder(session.options.data_dir, offline=True)
+    (manifest,) = results.experiments
+    manifest.reproduction = pack(arguments, plans, results, finder)
+    session.store.save(manifest)
+    results.computed = session.computed
+    results.failures = [*_failures(session.failed_trials, "trial runs"), *_failures(results.runs, "runs")]
+    for failure in results.failures:
+        log.warning("%s", failure)
+    return results
+
+
+# The share of its cost within which an arrival is known. On a network, evaluations are too dear to ask for as much.
+_PRECISION_IF_CHEAP = 0.05
+_PRECISION_IF_DEAR = 0.3
+_MOST_EVALUATIONS = 20_000
+
+
+def _vagueness(group: Group, section: Section) -> float:
+    """The typical share of an arrival's cost that lies between two evaluations."""
+    bounds = [cost_bounds(run, section.given_target, section.unit) for run in group.runs]
+    return median([1 - least / most for least, most in bounds if 0 < most < math.inf] or [0.0])
+
+
+def _refined(request: Request, vagueness: Mapping[str, float], precision: float) -> Iterator[Request]:
+    setup = request.setup
+    shares = (vagueness.get(ids[0], 0.0) for ids in request.ids)
+    factors = [math.ceil(2 * share / precision) if share > precision else 1 for share in shares]
+    for factor, alike in groupby(zip(factors, request.settings, strict=True), key=lambda pair: pair[0]):
+        finer = min(factor, max(1, _MOST_EVALUATIONS // setup.evaluations))
+        refined = replace(setup, evaluations=setup.evaluations * finer, refinement=setup.refinement * finer)
+        yield replace(request, setup=refined, settings=[setting for _, setting in alike])
+
+
+def _with_derived_targets(requests: Sequence[Request], sections: Sequence[Section]) -> list[Request]:
+    """Each pair has its own target, so only a lone pair's can go into a table or a figure."""
+    targets: dict[tuple[str, str], Target | None] = {}
+    for section in sections:
+        if section.target is None and len(section.groups) == 2:
+            target = derived_target(section.groups, section.final_metric)
+            targets |= {(run.id, run.protocol): target for group in section.groups for run in group.runs}
+    return [replace(r, target=r.target or targets.get((r.ids[0][0], r.protocol))) for r in requests]
+
+
+def _outline(requests: Sequence[Request]) -> list[tuple[int, Target | None]]:
+    return [(request.setup.refinement, request.target) for request in requests for _ in request.settings]
+
+
+def _refined_experiment(
+    session: Session, manifest: Manifest, requests: Sequence[Request], cheap: Sequence[RunSetup]
+) -> Results:
+    """As `run_experiment`. The manifest that is stored in the end is the one in the results.
+
+    Args:
+        session: Where runs are made and stored.
+        manifest: Without members. It is copied, not changed.
+        requests: The runs.
+        cheap: The setups whose runs cost little.
+    """
+    precisions = {setup.problem.key: _PRECISION_IF_CHEAP for setup in cheap}
+    while True:
+        results = run_experiment(session, deepcopy(manifest), requests)
+        sections = sections_of(results.runs)
+        vagueness = dict[str, float]()
+        for section in sections:
+            for group in section.groups:
+                vagueness |= dict.fromkeys((run.id for run in group.runs), _vagueness(group, section))
+        revised = [
+            part
+            for request in _with_derived_targets(requests, sections)
+            for part in _refined(request, vagueness, precisions.get(request.setup.problem.key, _PRECISION_IF_DEAR))
+        ]
+        if _outline(revised) == _outline(requests):
+            return results
+        session.store.remove(results.experiments[0])
+        requests = revised
+
+
+def run_workloads(session: Session, manifest: Manifest, workloads: Sequence[Workload], occasion: str) -> Results:
+    """`occasion` goes into the description of the winners' recipes, as in "sweep of"."""
+    requests: list[Request] = []
+    winners = []
+    for workload in workloads:
+        manifest.notes += workload.notes
+        if workload.as_given:
+            requests.append(workload.as_given)
+        if workload.search:
+            found = workload.search.run(session)
+            manifest.findings.tuning += found.findings
+            requests += found.requests
+            winners.append((workload.plan, workload.setup, found.recommended))
+    cheap = [workload.setup for workload in workloads if is_cheap(workload.plan, workload.setup)]
+    results = _refined_experiment(session, manifest, requests, cheap)
+    for plan, setup, settings in winners:
+        description = f"The winners of a {occasion} {plan.name}."
+        results.recipes.append(write_recipe(session.store, results.experiments[0], plan, setup, settings, description))
+    return results

@@ -1,0 +1,76 @@
+"""What a command would run, and how long that would take. It downloads and writes nothing."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from gsbench.core.errors import MissingDataError
+from gsbench.engine.chunks import Chunk
+from gsbench.engine.estimate import expected_seconds
+from gsbench.engine.request import Request
+from gsbench.engine.session import Session
+from gsbench.experiments.experiment import Workload
+from gsbench.experiments.tuning.search import Search
+from gsbench.experiments.tuning.tuner import ROUNDS
+from gsbench.recipe.plan import Plan
+
+# Only the time of a trial's steps matters here, and at such a rate none fails.
+_HARMLESS_RATE = 1e-9
+
+
+def _tuning_chunks(plan: Plan, search: Search) -> list[Chunk]:
+    """Chunks of the shapes that tuning would run."""
+    study, *others = search.tuning_budget.draw(plan)
+    per_round = math.ceil(search.tuning_budget.trials / ROUNDS)
+    chunks = []
+    for method in search.methods:
+        trials = [method.at_rate(_HARMLESS_RATE * (1 + index)) for index in range(per_round)]
+        chunks += ROUNDS * Request(search.setup, trials, study.tuning_seeds).chunks()
+        chunks += Request(search.setup, trials[:1], study.fresh_seeds).chunks()
+    return chunks * (1 + len(others))
+
+
+def _tuning_facts(search: Search) -> dict[str, Any]:
+    tuning_budget = search.tuning_budget
+    return {
+        "studies": tuning_budget.studies,
+        "trials per optimizer": tuning_budget.trials,
+        "tuning seeds": tuning_budget.seeds,
+        "trial runs": search.trial_runs,
+        "tuned for": search.criterion.title,
+        "methods": [
+            {"label": item.entry.label, "searched": item.searched, "held": item.held} for item in search.methods
+        ],
+    }
+
+
+def forecast(
+    plan: Plan, session: Session, prepare: Callable[[], Workload], counts_runs: bool = False
+) -> dict[str, Any]:
+    """The facts that `--dry-run` prints for one recipe, by their names there. `prepare` needs the data."""
+    budget = plan.recipe.budget
+    facts: dict[str, Any] = {
+        "recipe": plan.name,
+        "seeds": len(plan.recipe.seeds),
+        "budget": f"{budget.amount:,} {budget.unit}",
+    }
+    if counts_runs:
+        facts["settings"] = len(plan.settings())
+        facts["runs"] = facts["settings"] * len(plan.recipe.seeds)
+    try:
+        workload = prepare()
+    except MissingDataError:
+        return facts | {"data": "to be downloaded", "device": session.options.device}
+    setup, request, search = workload.setup, workload.as_given, workload.search
+    stored = session.reusable.find([request], ()) if request else {}
+    chunks = [part for chunk in request.chunks() for part in chunk.without(stored)] if request else []
+    if counts_runs:
+        facts["already stored"] = len(stored)
+    if search:
+        facts |= _tuning_facts(search)
+        chunks += _tuning_chunks(plan, search)
+    devices = session.devices(setup)
+    facts["device"] = devices[0]
+    if session.options.scheduler is None:
+        facts["seconds"] = expected_seconds(chunks, devices, session.options.jobs)
+    return facts

@@ -1,0 +1,134 @@
+"""Tunes some methods on one problem, equally, in several independent studies."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from gsbench.core.errors import ExecutionError, InputError
+from gsbench.core.oracle import BatchSize
+from gsbench.engine.request import Request
+from gsbench.engine.session import Session
+from gsbench.experiments.tuning.budget import TuningBudget, is_cheap
+from gsbench.experiments.tuning.criterion import Criterion
+from gsbench.experiments.tuning.findings import findings
+from gsbench.experiments.tuning.method import methods_of
+from gsbench.experiments.tuning.space import Scale, Space, measure_scale
+from gsbench.experiments.tuning.trials import TrialRunner
+from gsbench.experiments.tuning.tuner import ROUNDS, Trial, Tuner
+from gsbench.plugins.loader import user_traceback
+from gsbench.recipe.entry import Entry
+from gsbench.recipe.plan import Plan
+from gsbench.recipe.specs import OptimizerSpec, RunSetup
+from gsbench.results.findings import Tuning
+
+
+@dataclass(frozen=True)
+class Found:
+    recommended: list[OptimizerSpec]
+    """One setting for each method."""
+    findings: list[Tuning]
+    requests: list[Request]
+    """Each study's winner of each method, on that study's fresh seeds."""
+
+
+class Search:
+    """Making one checks the recipe's `search` block, and runs nothing.
+
+    Args:
+        plan: The recipe.
+        entries: Those of its optimizers that are to be tuned.
+        setup: The problem and budget.
+    """
+
+    def __init__(self, plan: Plan, entries: Sequence[Entry], setup: RunSetup) -> None:
+        self.criterion = Criterion.of(plan, setup)
+        self.tuning_budget = TuningBudget.of(plan, setup)
+        self.methods = methods_of(plan, entries, setup.info.batch_norm)
+        self.trial_runs = self.tuning_budget.runs(plan, len(self.methods))
+        self._plan = plan
+        others = {*setup.metrics, self.criterion.metric} - {"objective"}
+        self.setup = replace(setup, metrics=("objective", *sorted(others)))
+
+    def _tuners(self, session: Session) -> list[list[Tuner]]:
+        """By method and study. Each study measures the problem's scale for itself."""
+        device = "cpu" if session.options.scheduler else session.devices(self.setup)[0]
+
+        @cache
+        def scale_at(seed: int, batch_size: BatchSize) -> Scale:
+            try:
+                with self.setup.plugins().running():
+                    return measure_scale(self.setup, seed, batch_size, device)
+            except InputError:
+                raise
+            except Exception as error:
+                raise ExecutionError(f"the problem's scale could not be measured:\n{user_traceback(error)}") from None
+
+        by_method: list[list[Tuner]] = [[] for _ in self.methods]
+        for study in self.tuning_budget.draw(self._plan):
+            for method, tuners in zip(self.methods, by_method, strict=True):
+                scale = scale_at(study.tuning_seeds[0], method.example.params["batch_size"])
+                with self.setup.plugins(method.example).running(charging="optimizer"):
+                    space = Space(method, scale)
+                    # A range that the optimizer refuses should be refused before any work.
+                    method.setting(space.values([item.low for item in space.dimensions]))
+                    method.setting(space.values([item.high for item in space.dimensions]))
+                tuners.append(Tuner(space, study, self.tuning_budget.trials, self._plan.recipe.search.method))
+        return by_method
+
+    def _proposed(self, tuner: Tuner, round_: int) -> list[Trial]:
+        with self.setup.plugins(tuner.space.method.example).running(charging="optimizer"):
+            return tuner.propose(round_)
+
+    def _fresh_runs(self, tuner: Tuner) -> Request:
+        budget, study = self.tuning_budget, tuner.study
+        # Winners are compared only with those whose effort reads the same.
+        effort = f"{budget.studies} × {budget.trials} trials on {budget.seeds} seeds, for {self.criterion.title}"
+        return Request(
+            self.setup,
+            [tuner.best.setting],
+            study.fresh_seeds,
+            target=self._plan.target,
+            protocol="tuned",
+            tuning=f"{effort}, replica {study.replica}" if study.replica else effort,
+            study=study.index,
+            held=tuner.space.method.identity,
+            criterion=self.criterion.name,
+        )
+
+    def axes(self) -> list[dict[str, Any]]:
+        """For each method, the held settings that tell it from others of its label."""
+        namesakes = defaultdict(list)
+        for method in self.methods:
+            namesakes[method.entry.label].append(method.held)
+        return [
+            {
+                key: value
+                for key, value in method.held.items()
+                if any(held.get(key) != value for held in namesakes[method.entry.label])
+            }
+            for method in self.methods
+        ]
+
+    def run(self, session: Session) -> Found:
+        by_method = self._tuners(session)
+        cheap = is_cheap(self._plan, self.setup)
+        tuners = [tuner for own in by_method for tuner in own]
+        runner = TrialRunner(self.setup, self.criterion, tuners, session, cheap)
+        with session.workers.kept():
+            for round_ in range(ROUNDS):
+                runner.score(
+                    {tuner: self._proposed(tuner, round_) for tuner in tuners}, f"tuning {round_ + 1}/{ROUNDS}"
+                )
+            if cheap and self.tuning_budget.studies > 1:
+                chosen = runner.play_off(by_method)
+            else:
+                chosen = [min(own, key=lambda tuner: tuner.best.standing) for own in by_method]
+            runner.finish_scans(chosen)
+        where = self.setup.problem.class_ref.name, self._plan.name
+        records = [
+            findings(own, tuner, self.criterion, *where, axes)
+            for own, tuner, axes in zip(by_method, chosen, self.axes(), strict=True)
+        ]
+        return Found([tuner.best.setting for tuner in chosen], records, list(map(self._fresh_runs, tuners)))

@@ -1,1 +1,0 @@
-"""From a parsed recipe to validated run specifications."""

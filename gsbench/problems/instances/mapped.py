@@ -1,0 +1,69 @@
+"""Lanes through torch.func, for a loss that is written for one run and keeps no state."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+from torch import Tensor, vmap
+
+from gsbench.core.layout import Layout
+from gsbench.core.problem import Data, Placement
+from gsbench.core.vector import Lanes
+from gsbench.problems.instances.stacked import Arrays, StackedInstance, row_norms, stacked
+
+# From one lane's parameters, in their real shapes, and a batch's arrays to a value per sample.
+MappedMetric = Callable[[list[Tensor], Arrays], Tensor]
+
+
+class MappedInstance(StackedInstance):
+    uses_vmap = True
+    """Otherwise the lanes take turns, which any code allows."""
+
+    def __init__(
+        self,
+        seeds: Sequence[int],
+        placement: Placement,
+        data: Sequence[Data],
+        scores: Mapping[str, MappedMetric],
+        layout: Layout | None = None,
+    ) -> None:
+        super().__init__(seeds, placement, data)
+        self.layout = layout or self.layout
+        self._loss = scores["loss"]
+        held_out = {"validation": self.validation, "test": stacked([item.test for item in data], placement)}
+        self._held_out = {
+            f"{split}_{name}": (score, arrays)
+            for split, arrays in held_out.items()
+            for name, score in scores.items()
+            if arrays
+        }
+        self.metrics += tuple(self._held_out)
+
+    def _means(self, score: MappedMetric, points: Tensor, arrays: Arrays) -> Tensor:
+        """The mean score of each of `[seeds, points, dim]`."""
+
+        def of_seed(lanes: Tensor, *own: Tensor) -> Tensor:
+            return self._each(lambda point: score(self.layout.views(point), own).mean(), lanes)
+
+        return self._each(of_seed, points, *arrays)
+
+    def _each(self, function: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
+        if self.uses_vmap and len(arguments[0]) > 1:
+            results: Tensor = vmap(function)(*arguments)
+            return results
+        return torch.stack([function(*row) for row in zip(*arguments, strict=True)])
+
+    def loss(self, w: Lanes, batch: Arrays, main: bool = False) -> Tensor:
+        return self._means(self._loss, w.values, batch).unsqueeze(-1)
+
+    def measure(self, seeds: slice, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
+        values = {
+            name: self._means(score, points, tuple(array[seeds] for array in arrays))
+            for name, (score, arrays) in self._held_out.items()
+            if name in metrics
+        }
+        with torch.set_grad_enabled("grad_norm" in metrics):
+            leaves = points.detach().requires_grad_()
+            losses = self._means(self._loss, leaves, tuple(array[seeds] for array in self.train))
+            if "grad_norm" in metrics:
+                values["grad_norm"] = row_norms(torch.autograd.grad(losses.sum(), leaves)[0])
+        return values | {"objective": losses.detach()}

@@ -1,0 +1,76 @@
+"""From a network and some samples to mean losses and scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from gsbench.core.errors import InputError
+from gsbench.core.problem import Placement
+from gsbench.problems.instances.samples import IGNORED, Samples
+
+
+class Network(Protocol):
+    """What a network problem says about its model. `NetworkProblem` documents each part."""
+
+    @property
+    def evaluated_samples(self) -> int | None: ...
+
+    def inputs(self, stored: Any, dtype: torch.dtype) -> Any: ...
+
+    def augment_batch(self, inputs: Any) -> Any: ...
+
+    def call_arguments(self, model: nn.Module, inputs: Any, targets: Any) -> tuple[tuple[Any, ...], dict[str, Any]]: ...
+
+    def loss(self, outputs: Any, targets: Any) -> Tensor: ...
+
+    def check_targets(self, outputs: Any, targets: Any, all_targets: Any) -> None: ...
+
+    def scores(self, outputs: Any, targets: Any) -> dict[str, Tensor]: ...
+
+
+@dataclass(frozen=True)
+class Scorer:
+    network: Network
+    placement: Placement
+    padded: bool
+    """Whether some labels are to be ignored."""
+
+    def outputs(
+        self, module: nn.Module, samples: Samples, augment: bool, call: Callable[..., Any] | None = None
+    ) -> Any:
+        """`call(args, kwargs)` stands in for calling the module."""
+        dtype = self.placement.dtype
+        inputs = self.network.inputs(samples.inputs, dtype)
+        args, kwargs = self.network.call_arguments(
+            module, self.network.augment_batch(inputs) if augment else inputs, samples.targets
+        )
+        if not self.placement.bfloat16:
+            return call(args, kwargs) if call else module(*args, **kwargs)
+        with torch.autocast(self.placement.device.partition(":")[0], torch.bfloat16, cache_enabled=False):
+            outputs = call(args, kwargs) if call else module(*args, **kwargs)
+        return tree_map_only(Tensor, lambda out: out.to(dtype) if out.is_floating_point() else out, outputs)
+
+    def mean(self, values: Tensor, targets: Any) -> tuple[Tensor, Tensor | int]:
+        """The mean, and how many values count towards it. Those of ignored labels do not."""
+        if not self.padded or values.numel() != targets.numel():
+            return values.mean(), values.numel()
+        labelled = (targets != IGNORED).reshape(values.shape)
+        count = labelled.sum()
+        return values.where(labelled, 0).sum() / count.clamp_min(1), count
+
+
+def is_per_sample(losses: dict[int, Any]) -> bool:
+    """From losses on batches of two sizes: whether a batch may be cut into parts, and the parts' means pooled."""
+    (few, first), (more, second) = losses.items()
+    if not isinstance(first, Tensor):
+        raise InputError(f"`loss` must return a tensor with a value for each sample, not a {type(first).__name__}.")
+    if all(list(values.shape).count(size) >= 2 for size, values in losses.items()):
+        raise InputError(
+            f"`loss` gives {list(second.shape)} values for {more} samples, so it pairs every output with every target. "
+            "Give both the same shape, as in outputs.squeeze(-1)."
+        )
+    return bool(first.numel() * more == second.numel() * few)

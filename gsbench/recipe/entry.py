@@ -1,0 +1,278 @@
+"""An optimizer's entry in a recipe: its grid of settings, its parameter groups, and what it takes from theorems."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from gsbench import theory
+from gsbench.core.clipping import GradClip
+from gsbench.core.errors import InputError, suggest
+from gsbench.core.groups import ParameterGroup, unmatched
+from gsbench.core.rule import Rule
+from gsbench.core.settings import Span, assign, parse_number, spans_of
+from gsbench.optimizers.external import TorchOptimizer
+from gsbench.plugins.built_in import Kind
+from gsbench.plugins.registry import ClassRef, group_rule, resolve
+from gsbench.recipe.document import RecipeBlock, complaint, validated
+from gsbench.recipe.overlay import label_of
+from gsbench.recipe.schema import Range
+from gsbench.recipe.specs import OptimizerSpec
+
+_THEOREMS: dict[str, Callable[..., float | dict[str, float]]] = {
+    "theorem1": theory.theorem1_rate,
+    "proposition1": theory.proposition1_rate,
+    "theorem2": theory.theorem2_settings,
+    "lemma3": theory.lemma3_settings,
+}
+
+
+def _from_theorem(request: dict[str, Any], settings: dict[str, Any]) -> dict[str, float]:
+    name = str(request["theory"])
+    if name not in _THEOREMS:
+        raise ValueError(f"unknown theory '{name}'. {suggest(name, _THEOREMS)}")
+    needed = list(inspect.signature(_THEOREMS[name]).parameters)
+    unknown = [key for key in request if key not in (*needed, "theory")]
+    if unknown:
+        raise ValueError(f"{name} takes no '{unknown[0]}'. {suggest(unknown[0], needed)}")
+    constants = settings | request
+    missing = [key for key in needed if constants.get(key) is None]
+    if missing:
+        raise ValueError(f"{name} also needs {', '.join(missing)}")
+    result = _THEOREMS[name](*(parse_number(str(constants[key])) for key in needed))
+    return result if isinstance(result, dict) else {"lr": result}
+
+
+def with_theory(rule: type[Rule], values: dict[str, Any]) -> dict[str, Any]:
+    """Replaces `lr: {theory: ...}`, `tau1` and `tau2` by the settings that they prescribe."""
+    takes_noise = "norm_scale" in rule.model_fields
+    noise = {key: parse_number(str(values[key])) for key in ("tau1", "tau2") if takes_noise and key in values}
+    plain = {key: value for key, value in values.items() if key not in noise}
+    derived: dict[str, float] = {}
+    if noise:
+        settings = theory.noise_settings(noise.get("tau1", 0), noise.get("tau2", 0))
+        derived = {key: settings[key] for tau, key in (("tau1", "norm_scale"), ("tau2", "delta")) if tau in noise}
+        both = [key for key in derived if key in plain]
+        if both:
+            raise ValueError(f"tau1 and tau2 set norm_scale and delta; remove `{both[0]}` or them")
+    if isinstance(request := values.get("lr"), dict) and "theory" in request:
+        default_beta = {"beta": rule.model_fields["beta"].default} if "beta" in rule.model_fields else {}
+        derived |= _from_theorem(request, default_beta | values)
+        unusable = [key for key in derived if key not in rule.model_fields]
+        if unusable:
+            raise ValueError(f"{request['theory']} sets `{unusable[0]}`, which this optimizer does not have")
+    return plain | derived
+
+
+_NAMES_LISTED = 40
+_OF_THE_ENTRY = ("schedule", "grad_clip", "groups", "batch_size", "replica")
+
+
+def _given_groups(entry: RecipeBlock, subject: str) -> list[tuple[RecipeBlock, ParameterGroup]]:
+    given = entry.get("groups") or []
+    blocks = given if isinstance(given, list) else [given]
+    if not all(isinstance(block, RecipeBlock) for block in blocks):
+        raise complaint(
+            entry, "groups", subject, 'must be a list of groups, as in [{match: "*.bias", weight_decay: 0}]'
+        )
+    return [(block, validated(ParameterGroup, block, block, f"{subject}.groups")) for block in blocks]
+
+
+def with_optimizers_found(entry: RecipeBlock, subject: str) -> tuple[list[Any] | None, tuple[ClassRef, ...]]:
+    """The groups with their optimizers named so that any process finds them, and those optimizers."""
+    groups, class_refs = [], []
+    for block, group in _given_groups(entry, subject):
+        optimizer = group.optimizer
+        if optimizer is not None:
+            shared = [key for key in _OF_THE_ENTRY if key in optimizer]
+            if shared:
+                text = f"`{shared[0]}` holds for all parameters, so it goes beside `groups` and not inside"
+                raise complaint(block, "optimizer", f"{subject}.groups", text)
+            try:
+                class_ref = resolve("optimizers", str(optimizer.get("name")), block.origin_of("optimizer").folder)[0]
+            except InputError as error:
+                raise complaint(block, "optimizer", f"{subject}.groups", str(error)) from None
+            class_refs.append(class_ref)
+            group = group.model_copy(update={"optimizer": optimizer | {"name": class_ref.reference}})
+        groups.append(group)
+    return groups or None, tuple(class_refs)
+
+
+def checked_groups(rule: Rule, entry: RecipeBlock, subject: str) -> Rule:
+    """The rule, with the settings of its groups' optimizers read as numbers."""
+    groups = []
+    for group in rule.groups or ():
+        if group.optimizer is not None:
+            try:
+                read = group_rule(rule, group.optimizer).resolved()
+            except ValidationError as failure:
+                error = failure.errors()[0]
+                text = ": ".join(
+                    [group.optimizer["name"], *map(str, error["loc"]), error["msg"].removeprefix("Value error, ")]
+                )
+                raise complaint(entry, "groups", subject, text) from None
+            group = group.model_copy(
+                update={"optimizer": {key: read.get(key, value) for key, value in group.optimizer.items()}}
+            )
+        groups.append(group)
+    return rule.model_copy(update={"groups": tuple(groups)}) if groups else rule
+
+
+def require_matches(entry: RecipeBlock, subject: str, names: Sequence[str]) -> None:
+    for block, group in _given_groups(entry, subject):
+        missing = unmatched(group.match, names)
+        if missing:
+            more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
+            text = f"'{missing[0]}' matches no parameter. Their names are: {', '.join(names[:_NAMES_LISTED])}{more}"
+            raise complaint(block, "match", f"{subject}.groups", text)
+
+
+_ENTRY_KEYS = ("name", "label", "zip")
+
+
+def resolve_block(kind: Kind, block: RecipeBlock, subject: str) -> tuple[ClassRef, Any]:
+    if not isinstance(block.get("name"), str):
+        raise complaint(block, "name", subject, "is missing; `gsbench list` shows the names")
+    try:
+        return resolve(kind, block["name"], block.origin_of("name").folder)
+    except InputError as error:
+        raise type(error)(str(complaint(block, "name", subject, str(error)))) from None
+
+
+def is_range(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value.keys() & {"log", "linear", "count"})
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str
+    class_ref: ClassRef
+    rule: type[Rule]
+    block: RecipeBlock
+    subject: str
+
+    @classmethod
+    def read(cls, block: RecipeBlock, subject: str | None = None) -> "Entry":
+        label = label_of(block)
+        if isinstance(block.get("label"), list | dict) or not (label.strip() and label.isprintable()):
+            raise complaint(block, "label", "optimizers", "must be one line of text; put it in quotes")
+        class_ref, rule = resolve_block("optimizers", block, subject or "optimizers")
+        return cls(label, class_ref, rule, with_dotted_clip(block), subject or f"optimizers.{label}")
+
+    @property
+    def is_native(self) -> bool:
+        return not issubclass(self.rule, TorchOptimizer)
+
+    def spans(self) -> dict[str, Span]:
+        """The settings that tuning searches beside the rate. A key such as `betas.1` lies inside another setting."""
+        clips = any(key.partition(".")[0] == "grad_clip" and value is not None for key, value in self.block.items())
+        return self.rule.spans() | {f"grad_clip.{name}": span for name, span in spans_of(GradClip).items() if clips}
+
+    @cached_property
+    def _groups(self) -> tuple[list[Any] | None, tuple[ClassRef, ...]]:
+        return with_optimizers_found(self.block, self.subject)
+
+    def require_groups_match(self, names: Sequence[str]) -> None:
+        require_matches(self.block, self.subject, names)
+
+    @property
+    def listed(self) -> bool:
+        """Whether the recipe has it, and not only the command line."""
+        return not self.block.origin.is_argument
+
+    def _axis(self, key: str) -> list[Any] | Range | None:
+        value = self.block[key]
+        if key == "groups":
+            return None
+        if is_range(value):
+            span = validated(Range, value, value, f"{self.subject}.{key}")
+            if span.count is None:
+                raise complaint(self.block, key, self.subject, "a range needs its `count`")
+            return span
+        if value == []:
+            raise complaint(self.block, key, self.subject, "is an empty list; give at least one value")
+        if not isinstance(value, list) or (self.rule.takes_tuple(key) and not isinstance(value[0], list)):
+            return None
+        return value
+
+    def _axes(self, skipped: frozenset[str]) -> list[dict[str, list[Any] | Range]]:
+        """Groups of keys that vary together. The groups are crossed."""
+        axes = {key: axis for key in self.block.without(*_ENTRY_KEYS) if (axis := self._axis(key)) is not None}
+        zipped = self.block.get("zip") or []
+        zipped = [str(key) for key in zipped] if isinstance(zipped, list) else [str(zipped)]
+        for key in zipped:
+            if key not in axes:
+                raise complaint(self.block, "zip", self.subject, f"'{key}' is not a list here. {suggest(key, axes)}")
+        if len({_length(axes[key]) for key in zipped}) > 1:
+            raise complaint(self.block, "zip", self.subject, "the lists must have the same length")
+        groups = [zipped, *([key] for key in axes if key not in zipped)]
+        return list(filter(None, ({key: axes[key] for key in group if key not in skipped} for group in groups)))
+
+    def count(self, skipped: frozenset[str] = frozenset()) -> int:
+        return math.prod(_length(next(iter(group.values()))) for group in self._axes(skipped))
+
+    def combinations(self, skipped: frozenset[str] = frozenset()) -> Iterator[dict[str, Any]]:
+        """Each point of the grid, without the `skipped` keys."""
+        fixed = {key: value for key, value in self.block.without(*_ENTRY_KEYS, *skipped).items() if value is not None}
+        choices = [
+            [dict(zip(group, values, strict=True)) for values in zip(*map(_values, group.values()), strict=True)]
+            for group in self._axes(skipped)
+        ]
+        for picks in product(*choices):
+            yield fixed | {key: value for pick in picks for key, value in pick.items()}
+
+    def _nested(self, values: dict[str, Any]) -> dict[str, Any]:
+        nested = {key: value for key, value in values.items() if "." not in key}
+        if "groups" in nested:
+            nested["groups"] = self._groups[0]
+        for key in sorted(values.keys() - nested.keys()):
+            outer = key.partition(".")[0]
+            nested = assign({outer: self.rule.default_of(outer)} | nested, key, values[key])
+        return nested
+
+    def build(self, values: dict[str, Any]) -> Rule:
+        try:
+            values = with_theory(self.rule, self._nested(values))
+        except ValueError as error:
+            raise complaint(self.block, "", self.subject, str(error)) from None
+        except ArithmeticError:
+            raise complaint(self.block, "lr", self.subject, "these constants give no finite settings") from None
+        return checked_groups(
+            validated(self.rule, values, self.block, self.subject, _ENTRY_KEYS), self.block, self.subject
+        )
+
+    def setting(self, values: dict[str, Any], batch_norm: bool = False) -> OptimizerSpec:
+        rule = self.build(values)
+        rule = rule.for_batch_norm() if batch_norm else rule
+        paths = rule.base_classes() if isinstance(rule, TorchOptimizer) else []
+        bases = (resolve("optimizers", path, Path())[0] for path in paths)
+        return OptimizerSpec(self.label, self.class_ref, rule.resolved(), rule.rate, (*self._groups[1], *bases))
+
+
+def with_dotted_clip(block: RecipeBlock) -> RecipeBlock:
+    """`grad_clip` as keys such as `grad_clip.clip`, each of which can be a grid or be searched."""
+    given = block.get("grad_clip")
+    if given is None or (isinstance(given, list) and any(item is None or isinstance(item, dict) for item in given)):
+        return block
+    flat = block.without("grad_clip")
+    for name, value in given.items() if isinstance(given, dict) and not is_range(given) else [("clip", given)]:
+        flat.put(
+            f"grad_clip.{name}",
+            value,
+            given.origin_of(name) if isinstance(given, RecipeBlock) else block.origin_of("grad_clip"),
+        )
+    return flat
+
+
+def _length(axis: list[Any] | Range) -> int:
+    return (axis.count or 0) if isinstance(axis, Range) else len(axis)
+
+
+def _values(axis: list[Any] | Range) -> list[Any]:
+    return axis.values(_length(axis)) if isinstance(axis, Range) else axis

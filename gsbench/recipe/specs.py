@@ -1,0 +1,186 @@
+"""Validated run specifications: plain data, which can be hashed and sent to a worker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gsbench.core.cost_model import SECONDS_PER_STEP, CostModel
+from gsbench.core.digest import digest
+from gsbench.core.oracle import BatchSize
+from gsbench.core.private import of_this_machine
+from gsbench.plugins.inputs import Plugins
+from gsbench.plugins.registry import ClassRef
+from gsbench.recipe.schema import converted
+from gsbench.results.inputs import Input, Role
+
+
+@dataclass(frozen=True)
+class OptimizerSpec:
+    """One optimizer with every hyper-parameter fixed."""
+
+    label: str
+    class_ref: ClassRef
+    params: dict[str, Any]
+    rate: float
+    others: tuple[ClassRef, ...] = ()
+    """The other optimizers that it names: those of its groups, and a wrapper's base class."""
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The setting as results hold it. Plug-ins count by their code, and not by their folders."""
+        params = self.params_naming({other.reference: other.name for other in self.others})
+        record = {"name": self.class_ref.name, **params, "lr": self.rate}
+        codes = [class_ref.code for class_ref in self.class_refs if class_ref.code]
+        if codes:
+            record["code"] = codes[0] if len(codes) == 1 else digest(codes)
+        return record
+
+    def params_naming(self, names: Mapping[str, str]) -> dict[str, Any]:
+        """`params` in which each group's optimizer has the name that `names` gives for its reference."""
+        if not self.others or "groups" not in self.params:
+            return self.params
+        groups = [
+            group | {"optimizer": own | {"name": names[own["name"]]}} if (own := group.get("optimizer")) else group
+            for group in self.params["groups"]
+        ]
+        return self.params | {"groups": groups}
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.record)
+
+    @property
+    def class_refs(self) -> list[ClassRef]:
+        return [self.class_ref, *self.others]
+
+    def as_entry(self) -> dict[str, Any]:
+        """The setting as a recipe gives it."""
+        return {"name": self.class_ref.reference, "label": self.label, **self.params}
+
+
+@dataclass(frozen=True)
+class ProblemSpec:
+    class_ref: ClassRef
+    params: dict[str, Any]
+    data: dict[str, str]
+    """The content hash of each setting that is a path."""
+
+    @property
+    def record(self) -> dict[str, Any]:
+        shown = {key: value.name if isinstance(value, Path) else value for key, value in self.params.items()}
+        code = {"code": self.class_ref.code} if self.class_ref.code else {}
+        hashes = {f"{key}_hash": value for key, value in self.data.items()}
+        return {"name": self.class_ref.name, **shown, **hashes, **code}
+
+    @cached_property
+    def key(self) -> str:
+        """Data counts by its content, so moving or renaming a file changes nothing."""
+        return digest(self.record | self.data)
+
+    @property
+    def plugins(self) -> Plugins:
+        return Plugins([self.class_ref], declared=[self.params[key] for key in self.data])
+
+
+@dataclass(frozen=True)
+class ProblemInfo:
+    """What planning needs to know of a problem."""
+
+    size: int
+    dim: int
+    cost_model: CostModel
+    metrics: tuple[str, ...]
+    parameters: tuple[str, ...] = ()
+    bytes_per_seed: int = 0
+    batch_norm: bool = False
+    notes: tuple[str, ...] = ()
+    optimum: float | None = None
+    evaluated: int | None = None
+    """The most samples of a split that an evaluation uses."""
+    seed: int = 0
+    """The one on which all this was measured."""
+    data: str = ""
+    """For a plug-in, a hash of that seed's data. Compiled libraries read files unseen."""
+    trial_losses: tuple[float, ...] = ()
+    """For a plug-in, its loss at a few points, which may depend on anything."""
+
+    @property
+    def built(self) -> str:
+        return self.data and digest([self.data, self.trial_losses])
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    """Everything that decides a run, other than its optimizer and seed."""
+
+    problem: ProblemSpec
+    info: ProblemInfo
+    warm_start: OptimizerSpec | None
+    warm_steps: int
+    unit: str
+    budget: float
+    evaluations: int
+    metrics: tuple[str, ...]
+    dtype: str
+    precision: str
+    sampling: str
+    diverged_above: float | None
+    timed: bool
+    threads: int | None
+    device: str
+    """cpu or cuda"""
+    optimizers: tuple[ClassRef, ...] = ()
+    """All of the recipe's, so that copies of one plug-in keep their places whichever of them run together."""
+    refinement: int = 1
+    """By how much `evaluations` exceeds the recipe's. Runs that differ only in this are still paired."""
+    replay: bool = True
+    depends_on: tuple[Path, ...] = ()
+    depends_on_state: str = ""
+    """A hash of their content."""
+
+    def samples_in(self, batch_size: BatchSize) -> int:
+        return self.info.size if batch_size == "full" else batch_size
+
+    def steps_at(self, batch: int) -> float:
+        """Roughly, at one batch of this size a step."""
+        if self.unit == "seconds":
+            return self.budget / (self.info.cost_model.seconds(batch) + SECONDS_PER_STEP)
+        return converted(self.budget, self.unit, "steps", batch, self.info.size)
+
+    def rough_seconds(self, batch: int) -> float:
+        """What one more run adds on one core, good to a factor of a few. An evaluation is half a gradient."""
+        info = self.info
+        steps = self.steps_at(batch)
+        passes = min(steps, self.evaluations) * info.cost_model.seconds(min(info.evaluated or info.size, info.size))
+        return steps * info.cost_model.seconds(batch) + passes / 2
+
+    def plugins(self, setting: OptimizerSpec | None = None) -> Plugins:
+        """The plug-ins that build the problem and its starting point, and those that a run of `setting` adds."""
+        of_problem = [self.problem.class_ref, *(self.warm_start.class_refs if self.warm_start else ())]
+        known: list[tuple[Role, Input]] = []
+        if self.info.built:
+            known.append(("problem", Input("data", "built", of_this_machine(self.info.built))))
+        if self.depends_on:
+            declared = Input("data", "depends_on", self.depends_on_state)
+            known += [("problem", declared), ("optimizer", declared)]
+        paths = [*self.problem.plugins.declared, *self.depends_on]
+        return Plugins(of_problem, setting.class_refs if setting else (), paths, known)
+
+    @property
+    def has_warm_start_plugin(self) -> bool:
+        return self.warm_start is not None and any(class_ref.code for class_ref in self.warm_start.class_refs)
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """What two runs of one problem must share to be pooled or paired."""
+        return {
+            "budget": {self.unit: self.budget},
+            "evaluations": self.evaluations // self.refinement,
+            "warm_start": self.warm_start and self.warm_start.record | {"steps": self.warm_steps},
+            "dtype": self.dtype,
+            "precision": self.precision,
+            "sampling": self.sampling,
+            "diverged_above": self.diverged_above,
+        }

@@ -1,1 +1,0 @@
-"""Records work once and replays it, so that a GPU does not wait for Python."""

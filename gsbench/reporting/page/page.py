@@ -1,0 +1,143 @@
+"""One self-contained HTML page, with the charts drawn by plotly."""
+
+import base64
+import gzip
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup, escape
+from plotly.offline import get_plotlyjs
+
+from gsbench.reporting.charts.curves import metric_words
+from gsbench.reporting.charts.gallery import Gallery
+from gsbench.reporting.document import Part, prominence
+from gsbench.reporting.latex.floats import Labelled, label_name, labelled_tables, tables_tex
+from gsbench.reporting.page.charts import chart_data
+from gsbench.reporting.reproduction import closing_command, reruns
+from gsbench.reporting.results import Results
+from gsbench.reporting.tables.table import Cell, Table
+from gsbench.reporting.text_formats import table_csv
+
+_ROWS_IN_SIGHT = 10
+_MOST_ON_TOP = 4
+
+
+@dataclass(frozen=True)
+class _ShownTable:
+    table: Table
+    rows: list[tuple[int, Sequence[Cell]]]
+    """In the order shown, each with its place in `table`."""
+    file: str
+    latex_url: str
+    csv_url: str
+
+
+def _data_url(media_type: str, text: str) -> str:
+    return f"data:{media_type};charset=utf-8;base64,{base64.b64encode(text.encode()).decode()}"
+
+
+def _shown(item: Labelled) -> _ShownTable:
+    """A table that has to scroll begins with the rows that hold its best values."""
+    table = item.table
+    rows = list(enumerate(item.table.rows))
+    if len(rows) > _ROWS_IN_SIGHT:
+        first_bold = dict(sorted(table.bold, reverse=True))
+        rows.sort(key=lambda row: first_bold.get(row[0], len(table.headers)))
+    urls = _data_url("application/x-tex", tables_tex([item])), _data_url("text/csv", table_csv(table))
+    return _ShownTable(table, rows, item.name.replace(":", "-"), *urls)
+
+
+def _gallery_data(gallery: Gallery) -> dict[str, Any]:
+    curves = [
+        {"metric": name, "words": metric_words(name), "charts": [[unit, chart_data(own[unit])] for unit in own]}
+        for name, own in gallery.curves.items()
+    ]
+    return {"curves": curves, "others": list(map(chart_data, gallery.others))}
+
+
+def _with_exponents(headline: str) -> Markup:
+    return Markup(re.sub(r"(?<=‖∇f‖)\^([\d.]*\d)", r"<sup>\1</sup>", escape(headline)))
+
+
+def _on_top(parts: Sequence[Part]) -> list[int]:
+    """The places of the parts whose verdicts open the page. Of many, only the overall ones do."""
+    places = [place for place, part in enumerate(parts) if part.headline]
+    overall = [place for place in places if parts[place].suite]
+    return places if len(places) <= _MOST_ON_TOP else overall or places[:_MOST_ON_TOP]
+
+
+def _source(name: str) -> str:
+    return files("gsbench.reporting.page").joinpath(name).read_text(encoding="utf-8")
+
+
+def page(title: str, parts: Sequence[Part], galleries: Sequence[Gallery], results: Results) -> str:
+    """The page of a report, which needs no other file and no network.
+
+    Args:
+        title: The report's name.
+        parts: What it says.
+        galleries: The charts of each part.
+        results: The runs, for their recipes and provenance.
+    """
+    tables = labelled_tables(label_name(title), parts)
+    ordered = sorted(zip(parts, galleries, tables, strict=True), key=lambda item: prominence(item[0]))
+    provenance = dict.fromkeys(
+        tuple((key, str(value)) for key, value in run.provenance.items() if value is not None) for run in results.runs
+    )
+    template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(
+        _source("page.html")
+    )
+    template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return template.render(
+        title=title,
+        with_exponents=_with_exponents,
+        sections=[(part, list(map(_shown, own))) for part, _, own in ordered],
+        on_top=_on_top([part for part, _, _ in ordered]),
+        glossary=glossary(parts),
+        galleries=[_gallery_data(gallery) for _, gallery, _ in ordered],
+        script=Markup(_source("page.js")),
+        reruns=reruns(results),
+        closing_command=closing_command(results),
+        provenance=list(filter(None, provenance)),
+        plotly=Markup(base64.b64encode(gzip.compress(get_plotlyjs().encode(), 4, mtime=0)).decode()),
+    )
+
+
+_TERMS = {
+    "curvature": "How fast the gradient changes: the larger of the top Hessian eigenvalue and the change along a step. "
+    "With α = 0 the problem is L-smooth, and with α = 1 it is (L₀, L₁)-smooth.",
+    "bias": "The angle between a method's mean step and the full gradient.",
+    "equal tuning": "Each method was tuned with the same effort, on other seeds than those shown.",
+    "the recipe's settings": "Each method ran as the recipe gives it, without tuning.",
+    "suggested settings": "Each method ran with the settings that follow from the probe's constants.",
+    "to target": "The cost at which a run first meets the target, as a median over seeds.",
+    "reached": "How many runs met the target within the budget.",
+    "diverged": "Runs whose objective blew up. They count as the worst in every result, and are never dropped.",
+    "failed": "Runs that ended with an error.",
+    "never": "No run met the target within the budget.",
+    "most never": "Some runs met the target, but fewer than half, so there is no median cost.",
+    "half never": "Just half of the runs met the target, so there is no median cost.",
+    "∞": "The budget or a divergence leaves this end of the interval open.",
+    "n/a": "The budget cut off too many runs for an estimate. The interval still bounds it.",
+    "B / A": "How many times more the second method spends than the first. Above 1, the first is faster.",
+    "B − A": "How much lower the first method ends than the second.",
+    "A − B": "How much higher the first method ends than the second.",
+    "studies": "Independent repeats of the whole tuning, each with its own trials and seeds.",
+    "held": "Settings that tuning left as they were.",
+    "won-lost-tied": "On how many seeds the first method did better than the second, worse, and the same.",
+    "p (Holm)": "The paired test's p-value, corrected for the number of pairs. A winner needs it below 0.05.",
+    "stable lr": "The unbroken range of learning rates around the best in which no seed diverged and little was lost.",
+    "score": "From 0 to 1: how close a method comes to the cheapest, as a mean over seeds and problems.",
+}
+
+
+def glossary(parts: Sequence[Part]) -> dict[str, str]:
+    """The terms that the tables of `parts` use, with their meanings."""
+    tables = [table for part in parts for table in part.tables]
+    lines = [cells for table in tables for cells in ([table.title], table.headers, *table.texts)]
+    text = "\n".join(cell for cells in lines for cell in cells)
+    return {term: meaning for term, meaning in _TERMS.items() if re.search(rf"(?<!\w){re.escape(term)}(?!\w)", text)}

@@ -1,0 +1,172 @@
+"""Sorts runs into sections, which are never pooled, and groups, which are one setting or tuned method each."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gsbench.core.digest import digest
+from gsbench.results.findings import Tuning
+from gsbench.results.record import COSTS, DIAGNOSTICS, HELD_OUT, Run, Target
+from gsbench.results.stats.wording import differences, number, printable, setting_text
+
+PROTOCOLS = {"tuned": "equal tuning", "recipe": "the recipe's settings", "suggested": "suggested settings"}
+# The criterion that is the objective's mean over the budget.
+AREA = "area"
+
+
+def higher_is_better(metric: str) -> bool:
+    return metric.endswith("accuracy")
+
+
+def target_text(target: Target) -> str:
+    sign = "≥" if higher_is_better(target.metric) else "≤"
+    return printable(f"{target.metric} {sign} {number(target.value, 4)}")
+
+
+def tuned_name(tuning: Tuning) -> str:
+    """The label, and the held settings in which it differs from others of that label."""
+    axes = ", ".join(f"{key}={setting_text(value, 3)}" for key, value in tuning.axes.items())
+    return printable(f"{tuning.label} ({axes})" if axes else tuning.label)
+
+
+@dataclass(eq=False)
+class Group:
+    label: str
+    name: str
+    """The label, and the settings in which the group differs from others of that label."""
+    runs: list[Run]
+
+    @property
+    def optimizer(self) -> dict[str, Any]:
+        """The first run's. A tuned method has other values of the searched settings in each study."""
+        return self.runs[0].optimizer
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What all its runs share, as it was given: `lr` is left out where it only follows from `normalized_lr`."""
+        if self.runs[0].held is not None:
+            return self.runs[0].held
+        derived = "lr" if "normalized_lr" in self.optimizer else None
+        return {key: value for key, value in self.optimizer.items() if key != derived}
+
+    @property
+    def measured(self) -> list[Run]:
+        return [run for run in self.runs if run.status != "failed"]
+
+
+@dataclass(eq=False)
+class Section:
+    title: str
+    groups: list[Group]
+    unit: str
+    """What cost is counted in."""
+    target: Target | None = None
+    asked: str = ""
+    """The criterion that tuning used or that the user named, if any."""
+    chosen: Sequence[str] = ()
+    """The metrics that the user wants in the tables, if not the usual ones. The first is `final_metric`."""
+    subject: str = ""
+    """The title without the protocol, which a caption can say once for all problems."""
+    protocol_title: str = ""
+    """The protocol as the title has it. It is empty where the report has only the recipes' own settings."""
+
+    @property
+    def first(self) -> Run:
+        return self.groups[0].runs[0]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The curve columns that every measured run has."""
+        curves = [run.curve for group in self.groups for run in group.measured]
+        return [name for name in curves[0] if all(name in curve for curve in curves)] if curves else []
+
+    @property
+    def metrics(self) -> list[str]:
+        return [name for name in self.columns if name not in COSTS + DIAGNOSTICS]
+
+    @property
+    def given_target(self) -> Target | None:
+        return None if self.target is None or self.target.derived else self.target
+
+    @property
+    def criterion(self) -> str:
+        """What decides: "cost", "final", "area" or a metric, whose final value is meant."""
+        if self.asked in ("final", AREA, *self.metrics):
+            return self.asked
+        return "cost" if self.given_target else "final"
+
+    @property
+    def final_metric(self) -> str:
+        """The metric whose final values are compared: a validation metric where tuning used one."""
+        used = self.target.metric if self.target and self.criterion == "cost" else self.criterion
+        wanted = [*self.chosen, used] if used.startswith("validation_") else self.chosen
+        return next((metric for metric in wanted if metric in self.metrics), "objective")
+
+    @property
+    def measures(self) -> list[str]:
+        """What the table shows beside cost. The first is what ranks the methods, after any cost."""
+        held_out = [name for split in HELD_OUT for name in self.metrics if name.startswith(split)]
+        shown = [name for name in self.chosen if name in self.metrics] or [*held_out, "objective"]
+        first = [AREA, self.final_metric] if self.criterion == AREA else [self.final_metric]
+        return list(dict.fromkeys([*first, *shown]))
+
+    @property
+    def goal(self) -> str:
+        return target_text(self.target) if self.target else "no target"
+
+
+def _groups(runs: list[Run]) -> list[Group]:
+    by_setting: dict[tuple[str, str], list[Run]] = defaultdict(list)
+    for run in runs:
+        by_setting[run.label, digest(run.optimizer if run.held is None else run.held)].append(run)
+    groups = [Group(label, label, members) for (label, _), members in by_setting.items()]
+    by_label: dict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        by_label[group.label].append(group)
+    for label, members in by_label.items():
+        for group, text in zip(members, differences([group.settings for group in members]), strict=True):
+            group.name = printable(f"{label} ({text})" if text else label)
+    return groups
+
+
+def sections_of(runs: Iterable[Run], unit: str | None = None, target: Target | None = None) -> list[Section]:
+    """Sorts runs into the sections of a report.
+
+    Args:
+        runs: The newest first.
+        unit: What cost is counted in; by default the budget's unit.
+        target: Takes the place of the experiment's target and criterion.
+    """
+    by_context: dict[tuple[Any, ...], list[Run]] = defaultdict(list)
+    for run in runs:
+        by_context[run.context, run.how_tuned].append(run)
+    sections = []
+    for members in by_context.values():
+        budget_unit = next(iter(members[0].conditions.get("budget", ["gradients"])))
+        asked = "cost" if target else members[0].criterion
+        section = Section("", _groups(members), unit or budget_unit, asked=asked)
+        candidates = [target] if target else (run.target for run in members)
+        known = section.metrics
+        section.target = next((item for item in candidates if item and item.metric in known), None)
+        sections.append(section)
+    _entitle(sections)
+    return sections
+
+
+def _entitle(sections: list[Section]) -> None:
+    for section in sections:
+        run = section.first
+        namesakes = {
+            other.first.context: other.first for other in sections if other.first.problem["name"] == run.problem["name"]
+        }
+        texts = differences([other.problem | other.conditions for other in namesakes.values()])
+        text = texts[list(namesakes).index(run.context)]
+        problem = f"{run.problem['name']} ({text})" if text else run.problem["name"]
+        if any(other.first.protocol != "recipe" for other in sections):
+            section.protocol_title = printable(f", {PROTOCOLS.get(run.protocol, run.protocol)}")
+        efforts = {other.first.tuning for other in sections if other.first.context == run.context} - {""}
+        effort = f" ({run.tuning})" if run.tuning and len(efforts) > 1 else ""
+        section.subject = printable(problem + effort)
+        section.title = printable(problem + section.protocol_title + effort)
