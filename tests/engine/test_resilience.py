@@ -15,6 +15,7 @@ import torch
 from helpers import CLIPPED, curves, image_file, run, strict_json, write_recipe
 
 import gsbench
+import gsbench.experiments.run  # Once here, and not in each fork.
 from gsbench.cli.main import commands
 from gsbench.engine.oracle import CountingOracle
 from gsbench.engine.training import Training
@@ -50,7 +51,7 @@ def wait_for(condition, seconds=60):
 
 
 def test_twenty_kills_lose_nothing_and_change_nothing(cli):
-    recipe, rng, kept = write_recipe(MANY_CHUNKS, dtype="float32", budget={"steps": 150}), random.Random(0), {}
+    recipe, rng, kept = write_recipe(MANY_CHUNKS, dtype="float32", budget={"steps": 300}), random.Random(0), {}
     for kill in range(20):
         process = started("run", recipe, "--jobs", str(1 + kill % 2))
         if kill % 4:  # The others die while starting up.

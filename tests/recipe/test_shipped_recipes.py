@@ -26,6 +26,8 @@ def test_runs_at_a_tiny_budget(name):
     changes += [f"problem.data={stand_ins.get(problem['name'], 'synthetic')}"] * ("data" in problem)
     if problem["name"] == "image_classification":
         changes += ["optimizers.*.batch_size=4", "optimizers.ian_sgd.independent_batch_size=4", "budget.steps=1"]
+        if name.startswith("paper/"):  # The recipes `resnet18` and `resnet50` run those networks.
+            changes.append("problem.network=small_cnn")
     if problem["name"] == "transformer_lm":
         changes += ["problem.width=12", "problem.layers=1", "problem.window=8", "optimizers.*.batch_size=4"]
     runs = gsbench.run(name, overrides=changes).runs

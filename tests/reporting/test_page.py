@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chro
 @pytest.fixture(scope="module")
 def browser():
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic", "--disable-gpu"])
 
 
 @pytest.fixture
