@@ -45,7 +45,7 @@ def _against_benchopt(folder: Path, settings: int, target: float, repeats: int) 
     )
 
 
-def _over_import(title: str, tuning_budget: float, *arguments: str, out: str | None = None) -> Row:
+def _over_import(title: str, most_seconds: float, *arguments: str, out: str | None = None) -> Row:
     works = {
         "ours": lambda: command(*arguments, out=out),
         "import": lambda: subprocess.run([sys.executable, "-c", "import torch"], check=True),
@@ -53,7 +53,7 @@ def _over_import(title: str, tuning_budget: float, *arguments: str, out: str | N
     times = side_by_side(works, 5)
     more = times["ours"] - times["import"]
     cells = (title, "importing torch", shown(times["ours"]), shown(times["import"]), f"{more:+.2f} s")
-    verdict = f"+{tuning_budget:g} s, {'met' if more <= tuning_budget else 'missed'}" if tuning_budget else ""
+    verdict = f"+{most_seconds:g} s, {'met' if more <= most_seconds else 'missed'}" if most_seconds else ""
     return dict(zip(("work", "peer", "gsbench", "theirs", "result", "target"), (*cells, verdict), strict=True))
 
 
