@@ -57,7 +57,7 @@ def _is_constant(value: Any) -> bool:
 
 def _cached_by(function: Any) -> list[Any]:
     """What a `functools.cache` holds that could be changed in place. Python offers no other way to its entries."""
-    held = []
+    held: list[Any] = []
     for part in gc.get_referents(function):
         held += part.values() if isinstance(part, dict) else [part]
     return [value for value in held if not _is_constant(value)]

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
 
-import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
@@ -122,6 +121,15 @@ class Rule(Settings):
         return spans_of(cls)
 
 
+def by_lane(rows: Tensor, like: Tensor) -> Tensor:
+    """`[rules, n]` in a form that broadcasts over the lanes of `like`, which is `[seeds, settings, ...]`.
+
+    With more rules than settings, the seeds come in equal blocks, and each block has its own rules.
+    """
+    blocks = rows.view(-1, like.shape[1], rows.shape[-1])
+    return blocks if len(blocks) == 1 else blocks.repeat_interleave(len(like) // len(blocks), 0)
+
+
 def _column(values: Sequence[Any], like: Tensor) -> Any:
     first = values[0]
     if all(value == first for value in values):
@@ -131,7 +139,7 @@ def _column(values: Sequence[Any], like: Tensor) -> Any:
         return first.model_copy(update=fields)
     if isinstance(first, tuple | list):
         return tuple(_column(items, like) for items in zip(*values, strict=True))
-    return torch.tensor(values, dtype=like.dtype, device=like.device).view(1, -1, 1)
+    return by_lane(like.new_tensor(values).view(-1, 1), like)
 
 
 def on_lanes(settings: Sequence[Merged], like: Tensor) -> Merged:

@@ -2,6 +2,9 @@
 
 The cut depends on the work alone, never on the machine or the number of workers, because a run's
 rounding depends on its company.
+
+A step on a few small runs costs little more than its Python. So chunks that differ only in their seeds and floats, as
+those of a method's studies do, are stacked: they lie below one another in one tensor, and take their steps together.
 """
 
 from collections import defaultdict
@@ -25,6 +28,10 @@ _FULL_PASS_VALUES = {"cpu": 2**23, "cuda": 2**28}
 _DATA_BYTES = {"cpu": 2**27, "cuda": 2**31}
 _CURVE_POINTS = 2**20
 _SETTINGS_TO_SHARE_A_BATCH = 64
+# Most lanes of a race leave early, so a stack of races may start this much larger.
+_RACE_ALLOWANCE = 6
+# A stack makes no checkpoints, so it must be short.
+_STACK_SECONDS = 30
 # A lane gains from every core when a step's arithmetic takes this long, and dwarfs its Python.
 _HEAVY_SECONDS, _HEAVY_OVER_OVERHEAD = 2e-3, 20
 # On a CPU, lanes that each have a module or an optimizer object share little, and more chunks fill more cores.
@@ -45,10 +52,17 @@ class Chunk:
     """By setting and seed."""
     target: Target | None = None
     pruner: Pruner | None = None
+    below: Sequence["Chunk"] = ()
+    """The chunks that are stacked below this one."""
+
+    @property
+    def blocks(self) -> list["Chunk"]:
+        """The stacked chunks, each by itself."""
+        return [replace(self, below=()), *self.below] if self.below else [self]
 
     @property
     def runs(self) -> int:
-        return len(self.settings) * len(self.seeds)
+        return len(self.settings) * len(self.seeds) + sum(chunk.runs for chunk in self.below)
 
     @property
     def key(self) -> str:
@@ -85,6 +99,7 @@ class Chunk:
     def part(self, settings: Sequence[int], seeds: Sequence[int]) -> "Chunk":
         return replace(
             self,
+            below=(),
             settings=[self.settings[i] for i in settings],
             seeds=[self.seeds[j] for j in seeds],
             ids=[[self.ids[i][j] for j in seeds] for i in settings],
@@ -156,6 +171,13 @@ def _most_lanes(setup: RunSetup, setting: OptimizerSpec) -> int:
     )
 
 
+def _most_seeds(setup: RunSetup, setting: OptimizerSpec) -> int:
+    info = setup.info
+    gathers_batches = setting.params["batch_size"] != "full" and not info.cost_model.overhead
+    batch_bytes = 8 * _batch(setup, setting) * info.cost_model.work if gathers_batches else 0
+    return _DATA_BYTES[setup.device] // max(info.bytes_per_seed, batch_bytes, 1)
+
+
 def cut(whole: Chunk) -> Iterator[Chunk]:
     """`whole` holds the settings of one optimizer."""
     setup, info = whole.setup, whole.setup.info
@@ -166,12 +188,7 @@ def cut(whole: Chunk) -> Iterator[Chunk]:
     for members in groups.values():
         first = whole.settings[members[0]]
         lanes = max(1, _most_lanes(setup, first))
-        batch_bytes = (
-            0
-            if first.params["batch_size"] == "full" or info.cost_model.overhead
-            else 8 * _batch(setup, first) * info.cost_model.work
-        )
-        most_seeds = _DATA_BYTES[setup.device] // max(info.bytes_per_seed, batch_bytes, 1)
+        most_seeds = _most_seeds(setup, first)
         most_settings = min(lanes, max(_SETTINGS_TO_SHARE_A_BATCH, lanes // len(seeds)))
         if _is_torch_class(first) and not info.cost_model.overhead:
             most_settings = min(most_settings, _OBJECTS)
@@ -183,3 +200,41 @@ def cut(whole: Chunk) -> Iterator[Chunk]:
         for settings in _even(members, most_settings):
             for some in _even(seeds, min(lanes // len(settings), most_seeds)):
                 yield whole.part(settings, some)
+
+
+def _stack_key(chunk: Chunk) -> tuple[Any, ...] | None:
+    """What stacked chunks must share. None if this one has to run by itself."""
+    setup, first = chunk.setup, chunk.settings[0]
+    shares_operations = first.class_ref.load().lanes and not _is_torch_class(first) and not first.others
+    if not shares_operations or setup.timed or setup.info.cost_model.overhead or chunk.threads != 1:
+        return None
+    return chunk.family, _structure(first), len(chunk.seeds), chunk.pruner is None
+
+
+def _fits(blocks: Sequence[Chunk]) -> bool:
+    first = blocks[0]
+    setup = first.setup
+    seeds = len(blocks) * len(first.seeds)
+    lanes = seeds * max(len(block.settings) for block in blocks)
+    return (
+        lanes <= _most_lanes(setup, first.settings[0]) * (_RACE_ALLOWANCE if first.pruner else 1)
+        and seeds <= _most_seeds(setup, first.settings[0])
+        and replace(first, below=blocks[1:]).rough_seconds <= _STACK_SECONDS
+    )
+
+
+def stacked(chunks: Sequence[Chunk]) -> list[Chunk]:
+    """The same runs, with chunks stacked wherever they can be."""
+    stacks: list[list[Chunk]] = []
+    latest: dict[tuple[Any, ...] | None, list[Chunk]] = {}
+    for chunk in chunks:
+        key = _stack_key(chunk)
+        if key is not None and key in latest and _fits([*latest[key], chunk]):
+            latest[key].append(chunk)
+        else:
+            latest[key] = [chunk]
+            stacks.append(latest[key])
+    joined = [replace(first, below=others) for first, *others in stacks]
+    if any(chunk.below for chunk in joined):  # They are few and uneven, so the longest should not start last.
+        joined.sort(key=lambda chunk: chunk.rough_seconds, reverse=True)
+    return joined

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -11,6 +11,7 @@ from gsbench.core import queues
 from gsbench.core.fingerprint import fingerprint
 from gsbench.core.problem import Instance
 from gsbench.core.randomness import forked, random_state, seed_all, seed_of, set_random_state
+from gsbench.core.rule import Rule
 from gsbench.engine.checkpoint import Checkpoint
 from gsbench.engine.chunks import Chunk
 from gsbench.engine.graphed_steps import GraphedSteps
@@ -24,6 +25,7 @@ from gsbench.recipe.problems import build_problem
 # Told the share of the budget that is spent, and the seconds that all of it should take.
 Observer = Callable[[float, float], None]
 
+Item = TypeVar("Item")
 _SECONDS_BETWEEN_REPORTS = 0.2
 _TIMES_TO_PRUNE = 25
 
@@ -46,13 +48,32 @@ class _Forecast:
             self._reported = now
 
 
+class _Block(NamedTuple):
+    """One of the stacked chunks. A chunk that runs by itself is a stack of one."""
+
+    chunk: Chunk
+    recorder: Recorder
+
+
+def _widened(items: Sequence[Item], width: int) -> list[Item]:
+    """A block with fewer settings than the widest repeats its last. Those lanes step, but are never evaluated."""
+    return [*items, *[items[-1]] * (width - len(items))]
+
+
 class Loop:
-    """Steps a chunk until its budget is spent or no lane is left."""
+    """Steps a chunk until its budget is spent or no lane is left. `instance_for` gives the instance of some seeds."""
 
     def __init__(
-        self, chunk: Chunk, instance: Instance, checkpoint: Checkpoint | None = None, observer: Observer | None = None
+        self,
+        chunk: Chunk,
+        instance_for: Callable[[Sequence[int]], Instance],
+        checkpoint: Checkpoint | None = None,
+        observer: Observer | None = None,
     ) -> None:
-        self._chunk, self._instance, self._checkpoint = chunk, instance, checkpoint
+        self._chunk = chunk
+        self._instance_for = instance_for
+        self._instance = instance = instance_for([seed for block in chunk.blocks for seed in block.seeds])
+        self._checkpoint = checkpoint
         self._device = instance.placement.device
         self._forecast = observer and _Forecast(observer)
         # Networks have a queue for each lane.
@@ -60,34 +81,52 @@ class Loop:
         self._isolation = Isolation.SEEDS_TOGETHER
         self.steps = 0
 
+    def _block(self, chunk: Chunk) -> _Block:
+        instance = self._instance_for(chunk.seeds) if self._chunk.below else self._instance
+        most_waiting = -(-chunk.setup.evaluations // _TIMES_TO_PRUNE) if chunk.pruner else None
+        return _Block(chunk, Recorder(chunk.setup, instance, len(chunk.settings), most_waiting))
+
+    @property
+    def _width(self) -> int:
+        return max(len(recorder.running) for _, recorder in self._running)
+
+    def _running_rules(self) -> list[Rule]:
+        rules = []
+        for chunk, recorder in self._running:
+            rules += _widened([self._rules[chunk.settings[k].key] for k in recorder.running], self._width)
+        return rules
+
+    def _use(self, training: Training) -> None:
+        self._training = training
+        self._graphed = None
+        if self._queue.captures and training.stepper.replayable:
+            watched = [self._running_rules()[0], self._chunk.setup.problem.class_ref.load()]
+            self._graphed = GraphedSteps(training, self._queue, watched)
+
     def _begin(self) -> None:
         setup, instance = self._chunk.setup, self._instance
-        most_waiting = -(-setup.evaluations // _TIMES_TO_PRUNE) if self._chunk.pruner else None
-        self.recorder = recorder = Recorder(setup, instance, len(self._chunk.settings), most_waiting)
+        self._blocks = self._running = [self._block(chunk) for chunk in self._chunk.blocks]
         self.steps = self._marks = 0
         saved = self._checkpoint.restore(self._device) if self._checkpoint else None
         if saved:
-            recorder.load_state_dict(saved["recorder"])
+            self._blocks[0].recorder.load_state_dict(saved["recorder"])
             self._isolation = Isolation(saved["isolation"])
             self._marks = saved["marks"]
-        rules = build_rules([self._chunk.settings[k] for k in recorder.running])
+        settings = [setting for chunk, _ in self._blocks for setting in chunk.settings]
+        self._rules = {setting.key: rule for setting, rule in zip(settings, build_rules(settings), strict=True)}
+        rules = self._running_rules()
         self._unsaved = self._state_of_plugins() if self._checkpoint else []
         seed_all(seed_of(instance.seeds[0], rules[0].replica), self._device)
-        w = instance.start(len(rules)) if saved else starting_point(setup, instance, len(rules))
-        self._training = training = Training.of(setup, instance, rules, w, self._isolation)
-        replays = self._queue.captures and training.stepper.replayable
-        self._graphed = (
-            GraphedSteps(training, self._queue, [*rules[:1], self._chunk.setup.problem.class_ref.load()])
-            if replays
-            else None
-        )
+        w = instance.start(self._width) if saved else starting_point(setup, instance, self._width)
+        training = Training.of(setup, instance, rules, w, self._isolation)
+        self._use(training)
         if saved:
             training.load_state_dict(saved["training"])
             set_random_state(saved["random"], self._device)
             if self._graphed and saved["graphed"]:
                 self._graphed.load_state_dict(saved["graphed"])
         else:
-            recorder.add(training.snapshot(), training.costs())
+            self._record(training.snapshot())
         self._classes = classes_of(rules[0])
         self._shared = self._shared_state()
 
@@ -118,7 +157,11 @@ class Loop:
         if self._unsaved != self._state_of_plugins() or not self._instance.can_be_saved:
             checkpoint.give_up("it changes a global variable, a class's variable or an object inside the model")
             return
-        parts: dict[str, Any] = {"training": self._training, "recorder": self.recorder, "graphed": self._graphed}
+        parts: dict[str, Any] = {
+            "training": self._training,
+            "recorder": self._blocks[0].recorder,
+            "graphed": self._graphed,
+        }
         state = {name: part and part.state_dict() for name, part in parts.items()}
         checkpoint.save(
             state | {"random": random_state(self._device), "isolation": int(self._isolation), "marks": self._marks}
@@ -141,11 +184,25 @@ class Loop:
     def _is_spent(self) -> bool:
         return self._marks > self._chunk.setup.evaluations
 
+    def _record(self, snapshot: Snapshot) -> None:
+        costs = self._training.costs()
+        if not self._chunk.below:
+            self._running[0].recorder.add(snapshot, costs)
+            return
+        lanes, rows = snapshot["point"].shape[:2], len(self._chunk.seeds)
+        snapshot = {name: values.expand(*lanes, -1 if values.ndim else 1) for name, values in snapshot.items()}
+        for place, (_, recorder) in enumerate(self._running):
+            own = slice(place * rows, (place + 1) * rows), slice(len(recorder.running))
+            recorder.add({name: values[own] for name, values in snapshot.items()}, costs)
+
+    @property
+    def _is_full(self) -> bool:
+        return any(recorder.is_full for _, recorder in self._running)
+
     def _fill_buffer(self) -> None:
         training = self._training
-        recorder = self.recorder
         failed = False
-        ready = self.recorder.is_full
+        ready = self._is_full
         while not (ready or self._is_spent):
             if self.steps and self._checkpoint and self._checkpoint.due:
                 self._save(self._checkpoint)
@@ -155,27 +212,54 @@ class Loop:
             if first:
                 self._require_lanes_apart()
             for lane, error in training.stepper.failures().items():
-                recorder.fail(lane, user_traceback(error))
+                self._running[0].recorder.fail(lane, user_traceback(error))
                 failed = True
             if self._is_due():
                 self._marks = self._marks_passed()
-                recorder.add(snapshot(), training.costs())
-                ready = recorder.is_full or failed
+                self._record(snapshot())
+                ready = self._is_full or failed
             if self._forecast:
                 self._forecast.tell(training.progress)
         self._require_lanes_apart()
 
-    def _drop_lanes(self) -> None:
-        recorder, pruner = self.recorder, self._chunk.pruner
+    def _going_on(self, block: _Block) -> list[int]:
+        """The places among the block's running settings of those that go on."""
+        chunk, recorder = block
         hopeless = recorder.hopeless()
-        going = list(pruner.keep(recorder.running_curves(self._chunk.settings)) if pruner else range(len(hopeless)))
+        going = list(range(len(hopeless)))
+        if chunk.pruner:
+            going = list(chunk.pruner.keep(recorder.running_curves(chunk.settings)))
         # Where lanes share their operations, a diverged one costs less than rearranging the rest.
         if self._instance.keeps_state or not self._training.stepper.replayable or hopeless[going].all():
             going = [place for place in going if not hopeless[place]]
-        if len(going) < len(hopeless):
-            recorder.running = [recorder.running[place] for place in going]
-            if going:
-                self._training.keep(going)
+        return going
+
+    def _restack(self, going: Sequence[Sequence[int]]) -> None:
+        """`going` has an entry for each block that was running."""
+        rows, old_width = len(self._chunk.seeds), self._training.w.values.shape[1]
+        places = [
+            [row * old_width + column for column in _widened(own, self._width)]
+            for block, own in enumerate(going)
+            if own
+            for row in range(block * rows, (block + 1) * rows)
+        ]
+        if len(self._running) < len(going):
+            self._instance = self._instance_for([seed for chunk, _ in self._running for seed in chunk.seeds])
+        index = torch.tensor(places, device=self._device)
+        self._use(self._training.restacked(self._chunk.setup, self._instance, self._running_rules(), index))
+
+    def _drop_lanes(self) -> None:
+        before = self._running
+        going = [self._going_on(block) for block in before]
+        if all(len(own) == len(recorder.running) for own, (_, recorder) in zip(going, before, strict=True)):
+            return
+        for own, (_, recorder) in zip(going, before, strict=True):
+            recorder.running = [recorder.running[place] for place in own]
+        self._running = [block for block in before if block.recorder.running]
+        if self._running and self._chunk.below:
+            self._restack(going)
+        elif self._running:
+            self._training.keep(going[0])
             if self._graphed:
                 self._graphed.start_over()
 
@@ -199,25 +283,31 @@ class Loop:
     def _turns(self) -> Iterator[None]:
         with self._queue.issuing():
             self._begin()
-        while self.recorder.running and not self._is_spent:
+        while self._running and not self._is_spent:
             with self._queue.issuing():
                 self._fill_buffer()
-                self.recorder.evaluate()
+                for _, recorder in self._running:
+                    recorder.evaluate()
             if self._queue.captures:
                 own = random_state(self._device)
                 yield
                 set_random_state(own, self._device)
             with self._queue.issuing():
-                self.recorder.collect()
+                for _, recorder in self._running:
+                    recorder.collect()
                 if not self._is_spent:
                     self._drop_lanes()
         self._instance.keep([])
 
+    def outcomes(self) -> list[list[list[Outcome]]]:
+        """By block, seed and setting."""
+        return [recorder.outcomes() for _, recorder in self._blocks]
+
 
 def train(chunk: Chunk, instance: Instance) -> list[list[Outcome]]:
     """A chunk's outcomes by seed and setting."""
-    loop = Loop(chunk, instance)
+    loop = Loop(chunk, lambda seeds: instance)
     with forked(instance.placement.device):
         for _ in loop.turns():
             pass
-    return loop.recorder.outcomes()
+    return loop.outcomes()[0]

@@ -33,10 +33,11 @@ class ReusableRuns:
 
     def first_steps_of(self, chunk: Chunk) -> dict[str, list[float]]:
         """By the key of each of its settings."""
-        new = [setting for setting in chunk.settings if (chunk.family, setting.key) not in self._first_steps]
+        settings = [setting for block in chunk.blocks for setting in block.settings]
+        new = [setting for setting in settings if (chunk.family, setting.key) not in self._first_steps]
         for setting, found in zip(new, first_steps(chunk.setup, new), strict=True):
             self._first_steps[chunk.family, setting.key] = found
-        return {setting.key: self._first_steps[chunk.family, setting.key] for setting in chunk.settings}
+        return {setting.key: self._first_steps[chunk.family, setting.key] for setting in settings}
 
     def _is_current(self, run: Run, path: Path, request: Request, place: int) -> bool:
         """Whether the plug-ins of the setting at `place` read and do what they did for this stored run."""

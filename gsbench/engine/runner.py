@@ -1,6 +1,6 @@
 """Runs chunks to the text of their result files. This is what a worker does."""
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,6 +22,7 @@ from gsbench.engine.steppers.stepper import NeedsIsolation
 from gsbench.plugins.inputs import Plugins
 from gsbench.plugins.loader import user_traceback
 from gsbench.recipe.problems import build_problem, placement_for
+from gsbench.recipe.specs import RunSetup
 from gsbench.results.record import Run, Status, encode
 
 # A result file's text, or else the smaller chunks to run in the job's place.
@@ -33,8 +34,9 @@ _OUT_OF_MEMORY = "Out of memory on a single run. Choose a smaller batch or probl
 # Up to this step, finding each failing run by halving costs little.
 _EARLY = 10
 _CHUNKS_AT_ONCE = 8
-# Chunks that follow each other on the same seeds share their data.
-_last_instance: dict[Any, tuple[object, Instance]] = {}
+# Chunks on the same seeds share their data, as tuning's rounds do.
+_KEPT_BYTES, _KEPT_INSTANCES = 2**27, 16
+_instances: OrderedDict[Any, tuple[object, Instance]] = OrderedDict()
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Job:
 
     @property
     def checkpoint(self) -> Checkpoint | None:
-        if self.checkpoints is None:
+        if self.checkpoints is None or self.chunk.below:
             return None
         steps = [self.first_steps.get(setting.key, []) for setting in self.chunk.settings]
         return Checkpoint(self.checkpoints / f"{self.chunk.key}.pt", self.checkpoint_every, self.plugins, steps)
@@ -69,18 +71,24 @@ class _Failure(NamedTuple):
     is_out_of_memory: bool
 
 
-def _instance(chunk: Chunk, device: str) -> Instance:
-    setup = chunk.setup
+def _instance(setup: RunSetup, device: str, seeds: Sequence[int]) -> Instance:
     problem = build_problem(setup.problem)
     placement = placement_for(device, setup.dtype, setup.precision)
-    key = (tuple(chunk.seeds), replace(placement, replay=setup.replay and not setup.timed))
-    if key not in _last_instance or _last_instance[key][0] is not problem:
-        _last_instance.clear()
-        instance = problem.instance(*key)
-        if instance.keeps_state:
-            return instance
-        _last_instance[key] = (problem, instance)
-    return _last_instance[key][1]
+    key = (tuple(seeds), replace(placement, replay=setup.replay and not setup.timed))
+    if key in _instances and _instances[key][0] is problem:
+        _instances.move_to_end(key)
+        return _instances[key][1]
+    room = _KEPT_BYTES - len(seeds) * setup.info.bytes_per_seed
+    while _instances and (len(_instances) >= _KEPT_INSTANCES or _kept_bytes() > room):
+        _instances.popitem(last=False)
+    instance = problem.instance(*key)
+    if not instance.keeps_state:
+        _instances[key] = (problem, instance)
+    return instance
+
+
+def _kept_bytes() -> int:
+    return sum(len(instance.seeds) * instance.bytes_per_seed for _, instance in _instances.values())
 
 
 def _is_out_of_memory(error: BaseException) -> bool:
@@ -96,13 +104,15 @@ def _explain(error: BaseException) -> str:
     return user_traceback(error)
 
 
-def _attempt(job: Job, device: str, observer: Observer | None) -> Generator[None, None, Outcomes | _Failure | None]:
+def _attempt(
+    job: Job, device: str, observer: Observer | None
+) -> Generator[None, None, list[Outcomes] | _Failure | None]:
     """None means that the runs have to go one at a time."""
     loop = None
     try:
-        loop = Loop(job.chunk, _instance(job.chunk, device), job.checkpoint, observer)
+        loop = Loop(job.chunk, partial(_instance, job.chunk.setup, device), job.checkpoint, observer)
         yield from loop.turns()
-        return loop.recorder.outcomes()
+        return loop.outcomes()
     except NeedsIsolation:
         return None
     except ExecutionError:
@@ -122,8 +132,8 @@ def _is_common(failure: _Failure, job: Job, device: str) -> Generator[None, None
     return True
 
 
-def _runs(job: Job, device: str, outcomes: Outcomes) -> Iterator[Run]:
-    chunk, setup = job.chunk, job.chunk.setup
+def _runs(job: Job, chunk: Chunk, device: str, outcomes: Outcomes) -> Iterator[Run]:
+    setup = chunk.setup
     shared: dict[str, Any] = {
         "problem": setup.problem.record,
         "conditions": setup.conditions,
@@ -149,15 +159,18 @@ def _runs(job: Job, device: str, outcomes: Outcomes) -> Iterator[Run]:
 def _turns(job: Job, device: str, observer: Observer | None) -> Generator[None, None, Result]:
     chunk = job.chunk
     outcomes = yield from _attempt(job, device, observer)
+    if chunk.below and not isinstance(outcomes, list):
+        return chunk.blocks
     if outcomes is None:
         return chunk.singles()
     if isinstance(outcomes, _Failure):
-        _last_instance.clear()
+        _instances.clear()
         if chunk.runs > 1 and not (yield from _is_common(outcomes, job, device)):
             # Halves need less memory, and in the end a failure is left with only the runs that cause it.
             return chunk.halves()
-        outcomes = [[Outcome(_NO_CURVE, False, None, outcomes.message)] * len(chunk.settings)] * len(chunk.seeds)
-    return encode(_runs(job, device, outcomes))
+        outcomes = [[[Outcome(_NO_CURVE, False, None, outcomes.message)] * len(chunk.settings)] * len(chunk.seeds)]
+    blocks = zip(chunk.blocks, outcomes, strict=True)
+    return encode(run for block, own in blocks for run in _runs(job, block, device, own))
 
 
 def _side_by_side(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from gsbench.core.errors import InputError
-from gsbench.engine.chunks import Chunk
+from gsbench.engine.chunks import Chunk, stacked
 from gsbench.engine.devices import choose_devices, gpu_pays
 from gsbench.engine.options import Options
 from gsbench.engine.progress import Progress
@@ -93,7 +93,7 @@ class Session:
                 missing += chunk.without(covered)
                 covered.update(id_ for row in chunk.ids for id_ in row)
         # Neighbours on the same seeds share their instance.
-        return sorted(missing, key=lambda chunk: tuple(chunk.seeds))
+        return stacked(sorted(missing, key=lambda chunk: tuple(chunk.seeds)))
 
     def fill(
         self,
@@ -119,7 +119,7 @@ class Session:
                 job.discard_checkpoint()
         with self.progress.stage(title, sum(chunk.runs for chunk in missing)), closing(self._finished(jobs)) as done:
             for job, content in done:
-                path = self.store.add(job.chunk.family, content)
+                path = self.store.add(job.chunk.family, content, compressed=not job.chunk.setup.diagnostics)
                 job.discard_checkpoint()
                 runs = decode_runs(parse_document(content, path), columns)
                 self.reusable.add(job.chunk, path, runs)

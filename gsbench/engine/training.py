@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gsbench.core.problem import Instance
 from gsbench.core.rule import Move, Rule
-from gsbench.core.vector import Lanes, Scalar
+from gsbench.core.vector import Lanes, Scalar, map_tensors
 from gsbench.engine.oracle import CountingOracle
 from gsbench.engine.steppers.assembly import stepper_for
 from gsbench.engine.steppers.stepper import Isolation, kept
@@ -43,7 +43,9 @@ class Training:
         timed: bool = False,
         streams: str = "",
         isolation: Isolation = Isolation.SEEDS_TOGETHER,
+        diagnostics: bool = True,
     ) -> None:
+        self._diagnostics = diagnostics
         self.instance, self.w, self.schedule = instance, w, rules[0].schedule
         self.stepper = stepper_for(rules, w, isolation)
         self.oracle = CountingOracle(instance, shuffle, f"{streams}{rules[0].replica}")
@@ -65,7 +67,7 @@ class Training:
     ) -> "Training":
         budget = (setup.unit, setup.budget)
         shuffle = setup.sampling == "shuffle"
-        return cls(instance, rules, w, budget, shuffle, setup.timed, isolation=isolation)
+        return cls(instance, rules, w, budget, shuffle, setup.timed, isolation=isolation, diagnostics=setup.diagnostics)
 
     def costs(self) -> dict[str, float]:
         oracle = self.oracle
@@ -95,7 +97,7 @@ class Training:
     def move(self, oracle: CountingOracle, factor: Scalar) -> None:
         """The part of a step that happens on the device."""
         move = self._move = self.stepper.step(self.w, oracle, factor)
-        if move.clipped is not None:
+        if move.clipped is not None and self._diagnostics:
             self._clipped = move.clipped.long() if self._clipped is None else self._clipped + move.clipped
         oracle.finish_step()
 
@@ -114,7 +116,7 @@ class Training:
     def snapshot(self) -> Snapshot:
         seen: dict[str, Tensor | None] = {"point": self.point().values}
         move = self._move
-        if move:
+        if move and self._diagnostics:
             seen |= {"step_length": move.direction.norm() * move.scale, "norm": move.norm, "clipped": self._clipped}
         return {name: value for name, value in seen.items() if value is not None}
 
@@ -124,6 +126,27 @@ class Training:
         self._move = None
         self.stepper.keep(settings)
         self.instance.keep(settings)
+
+    def restacked(self, setup: RunSetup, instance: Instance, rules: Sequence[Rule], places: Tensor) -> "Training":
+        """Goes on with some lanes, in another arrangement.
+
+        Args:
+            setup: This training's.
+            instance: For the seeds that go on.
+            rules: For each block of them in turn.
+            places: For each new lane, its position among the flattened old ones.
+        """
+        seeds, settings = self.w.values.shape[:2]
+
+        def picked(tensor: Tensor) -> Tensor:
+            if tensor.shape[:2] not in {(seeds, settings), (1, settings), (seeds, 1)}:
+                return tensor
+            return tensor.expand(seeds, settings, *tensor.shape[2:]).flatten(0, 1)[places]
+
+        training = Training.of(setup, instance, rules, self.w.map(picked))
+        training.oracle.load_state_dict(self.oracle.state_dict())
+        training.memory = map_tensors(picked, self.memory)
+        return training
 
     @property
     def memory(self) -> dict[str, Any]:

@@ -139,6 +139,8 @@ class RunSetup:
     depends_on: tuple[Path, ...] = ()
     depends_on_state: str = ""
     """A hash of their content."""
+    diagnostics: bool = True
+    """Whether curves hold the norm, the step length and the clipping too. A tuning trial needs none of them."""
 
     def samples_in(self, batch_size: BatchSize) -> int:
         return self.info.size if batch_size == "full" else batch_size

@@ -1,7 +1,9 @@
 """A results folder. Run files are named by their content and never change; manifests point to them."""
 
+import gzip
 import logging
 import re
+import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -19,7 +21,7 @@ RUN_FILE = re.compile(r"[0-9a-f]{20}-[0-9a-f]{20}\.json")
 
 
 def skip(path: Path, error: Exception) -> None:
-    log.warning("Skipped %s: %s.", path, error.strerror if isinstance(error, OSError) else error)
+    log.warning("Skipped %s: %s.", path, getattr(error, "strerror", None) or error)
 
 
 class Store:
@@ -28,8 +30,11 @@ class Store:
         self.runs = root / "runs"
         self.experiments = root / "experiments"
 
-    def add(self, family: str, content: bytes) -> Path:
-        path = self.runs / f"{family}-{digest_bytes(content)}.json"
+    def add(self, family: str, content: bytes, compressed: bool = False) -> Path:
+        """Tuning's trials are compressed. They are most of what is stored, and only tuning reads them."""
+        path = self.runs / f"{family}-{digest_bytes(content)}.json{'.gz' if compressed else ''}"
+        if compressed:
+            content = gzip.compress(content, compresslevel=1, mtime=0)
         with suppress(OSError):  # It marks the folder as a store. The write says what is wrong.
             self.experiments.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content)
@@ -37,14 +42,15 @@ class Store:
 
     def files_of(self, families: Iterable[str]) -> list[Path]:
         wanted = set(families)
-        paths = [path for path in self.runs.glob("*.json") if path.name.partition("-")[0] in wanted]
+        paths = [path for path in self.runs.glob("*.json*") if path.name.partition("-")[0] in wanted]
         return sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path.name))
 
     def read(self, path: Path, columns: Collection[str] | None) -> list[Run]:
         """The runs in a file. One that is damaged is named, and has none."""
         try:
-            return decode_runs(parse_document(path.read_bytes(), path), columns)
-        except (UnreadableError, OSError) as error:
+            content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+            return decode_runs(parse_document(content, path), columns)
+        except (UnreadableError, OSError, EOFError, zlib.error) as error:
             skip(path, error)
             return []
 

@@ -69,11 +69,14 @@ def relocated(job: Job, root: Path) -> Job:
         warm_start=setup.warm_start and setting(setup.warm_start),
         depends_on=tuple(moved(path, root) for path in setup.depends_on),
     )
-    chunk = replace(job.chunk, setup=setup, settings=list(map(setting, job.chunk.settings)))
-    return replace(job, chunk=chunk, checkpoints=None)
+    first, *below = (replace(own, setup=setup, settings=list(map(setting, own.settings))) for own in job.chunk.blocks)
+    return replace(job, chunk=replace(first, below=below), checkpoints=None)
 
 
 def brought_home(part: Chunk, whole: Chunk) -> Chunk:
     """A part that a worker has cut from the relocated `whole`, with the paths of this machine."""
-    settings = {id_: setting for setting, row in zip(whole.settings, whole.ids, strict=True) for id_ in row}
+    settings: dict[str, OptimizerSpec] = {}
+    for block in whole.blocks:
+        for setting, row in zip(block.settings, block.ids, strict=True):
+            settings |= dict.fromkeys(row, setting)
     return replace(part, setup=whole.setup, settings=[settings[row[0]] for row in part.ids])

@@ -59,7 +59,7 @@ def _grouped(rules: Sequence[Rule], w: Lanes, isolation: Isolation) -> Stepper:
 
 
 def stepper_for(rules: Sequence[Rule], w: Lanes, isolation: Isolation = Isolation.SEEDS_TOGETHER) -> Stepper:
-    """`rules` holds one rule for each setting of `w`. They may differ in floats only."""
+    """`rules` has one rule for each setting of `w`, or of each block of its seeds. They may differ in floats only."""
     stepper = _grouped(rules, w, isolation)
     if rules[0].grad_clip is None:
         return stepper

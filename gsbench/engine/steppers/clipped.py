@@ -62,7 +62,7 @@ class ClippedStepper(Stepper):
         self._inner = inner
         self._stages = stages
         self._batch_size = batch_size
-        self._like = w.values.new_empty(0)
+        self._like = w.values.new_empty((*w.values.shape[:2], 0))
         self._stage = on_lanes(stages, self._like)
         self._previous: Tensor | None = None
         self.replayable = inner.replayable
@@ -84,6 +84,7 @@ class ClippedStepper(Stepper):
         self._inner.keep(settings)
         self._previous = kept(self._previous, settings, len(self._stages))
         self._stages = [self._stages[k] for k in settings]
+        self._like = self._like[:, list(settings)]
         self._stage = on_lanes(self._stages, self._like)
 
     def state_dict(self) -> dict[str, Any]:

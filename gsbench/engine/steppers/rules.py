@@ -9,7 +9,7 @@ from torch import Tensor
 from gsbench.core.groups import ParameterSettings
 from gsbench.core.layout import Layout
 from gsbench.core.oracle import Batch
-from gsbench.core.rule import Move, Rule, State, on_lanes
+from gsbench.core.rule import Move, Rule, State, by_lane, on_lanes
 from gsbench.core.vector import Lanes, Scalar, Vector, is_exactly
 from gsbench.engine.steppers.stepper import LaneOracle, OracleStage, Stepper, kept
 
@@ -37,12 +37,12 @@ class _RealShapes(OracleStage):
 
 def _by_coordinate(values: list[list[float]], layout: Layout, like: Tensor) -> Scalar:
     """Values by setting and parameter, in the smallest form that broadcasts over the lanes."""
-    if all(row == values[0] for row in values):
-        values = values[:1]
+    is_shared = all(row == values[0] for row in values)
     if all(len(set(row)) == 1 for row in values):
-        return values[0][0] if len(values) == 1 else like.new_tensor([row[0] for row in values]).view(1, -1, 1)
+        return values[0][0] if is_shared else by_lane(like.new_tensor([row[:1] for row in values]), like)
     sizes = torch.tensor(layout.sizes, device=like.device)
-    return like.new_tensor([values]).repeat_interleave(sizes, -1, output_size=layout.dim)
+    rows = like.new_tensor(values[:1] if is_shared else values).repeat_interleave(sizes, -1, output_size=layout.dim)
+    return rows[None] if is_shared else by_lane(rows, like)
 
 
 class RuleStepper(Stepper):
@@ -50,7 +50,7 @@ class RuleStepper(Stepper):
         self, rules: Sequence[Rule], parameter_settings: Sequence[Sequence[ParameterSettings]], w: Lanes
     ) -> None:
         self._layout = w.layout
-        self._like = w.values.new_empty(0)
+        self._like = w.values.new_empty((*w.values.shape[:2], 0))
         self._state: State = {}
         self._arrange(rules, parameter_settings)
         self.replayable = rules[0].lanes
@@ -92,6 +92,7 @@ class RuleStepper(Stepper):
 
     def keep(self, settings: Sequence[int]) -> None:
         state = kept(self.state_dict(), settings, len(self._rules))
+        self._like = self._like[:, list(settings)]
         self._arrange([self._rules[k] for k in settings], [self._parameter_settings[k] for k in settings])
         self.load_state_dict(state)
 

@@ -66,7 +66,7 @@ class TrialRunner:
         needs_a_curve = criterion.target is not None or criterion.name == AREA
         most = _EVALUATIONS_FOR_A_CURVE if needs_a_curve else _EVALUATIONS_FOR_A_FINAL_VALUE if cheap else 1
         metrics = tuple(dict.fromkeys(("objective", criterion.metric)))
-        self._setup = replace(setup, metrics=metrics, evaluations=min(setup.evaluations, most))
+        self._setup = replace(setup, metrics=metrics, evaluations=min(setup.evaluations, most), diagnostics=False)
         self._groups = {tuner: _TrialGroup(self._setup, tuner.study.tuning_seeds, tuner.trials) for tuner in tuners}
 
     def _record(self, trial: Trial, runs: Sequence[Run], setup: RunSetup) -> None:
