@@ -34,5 +34,5 @@ def print_results(results: Results, as_json: bool, paired: bool = False, **more:
 def write_files(results: Results, **options: Any) -> None:
     """`options` are those of `gsbench.report`."""
     folder = report(results, **options)
-    has_page = "html" in options.get("formats", ["html"])
+    has_page = options.get("formats") is None or "html" in options["formats"]
     say(f"Report: {folder / 'report.html' if has_page else folder}")

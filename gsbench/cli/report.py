@@ -77,5 +77,11 @@ def report(
     results = by_metrics(viewed(opened(paths, out, columns), cost, target), metrics)
     output.print_results(results, as_json)
     if written or with_data:
-        files = {"to": folder, "formats": written, "metrics": metrics, "out": out, "with_data": with_data}
+        files = {
+            "to": folder,
+            "formats": written if formats or as_json else None,
+            "metrics": metrics,
+            "out": out,
+            "with_data": with_data,
+        }
         output.write_files(results, **files, **size, **axes, titles=not untitled, style=style)

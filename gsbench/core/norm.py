@@ -10,6 +10,8 @@ from torch.linalg import vector_norm
 
 # Short enough that a float32 sum of squares keeps seven digits.
 _BLOCK = 256
+# More lanes than this are those of a small problem, where a kernel for each hundred costs more than a copy.
+_MOST_LANES_APART = 128
 # Below these norms, squares that underflowed could matter.
 _SMALLEST_TRUSTED = {torch.float32: 1e-12, torch.float64: 1e-140}
 
@@ -65,7 +67,11 @@ def _quick_norm(parts: Sequence[Tensor], lanes: bool) -> Tensor:
 
 def _fused_norm(parts: Sequence[Tensor], lanes: bool, order: float, dtype: torch.dtype) -> Tensor:
     result: Tensor
-    if lanes:
+    if lanes and parts[0].dtype != dtype and parts[0].shape[:-1].numel() <= _MOST_LANES_APART:
+        # `vector_norm` would first copy its input to the wider type. This kernel widens each value as it reads it.
+        rows = parts[0].reshape(-1, parts[0].shape[-1]).unbind()
+        result = torch.stack(torch._foreach_norm(rows, order, dtype)).view(*parts[0].shape[:-1], 1)
+    elif lanes:
         result = vector_norm(parts[0], order, dim=-1, keepdim=True, dtype=dtype)
     else:
         norms = torch._foreach_norm([part for part in parts if part.numel()], order, dtype)

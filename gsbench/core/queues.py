@@ -37,6 +37,9 @@ class Queue:
         """Record a call without running it. Returns the replay, and the results that each replay refills."""
         raise NotImplementedError
 
+    def release(self) -> None:
+        """Frees the memory of all that was captured. None of it is replayed again."""
+
 
 class CudaQueue(Queue):
     captures = True
@@ -80,6 +83,9 @@ class CudaQueue(Queue):
                 stack.callback(gc.enable)
             stack.callback(self._default.graphsafe_set_state, self._default.graphsafe_get_state())
             self._default.graphsafe_set_state(generator)
+            # cuBLAS keeps a workspace for each stream. The graph must get its own, from its own pool.
+            torch._C._cuda_clearCublasWorkspaces()
+            stack.callback(torch._C._cuda_clearCublasWorkspaces)
             graph.capture_begin(self._pool)
             stack.callback(graph.capture_end)
             results = function()
@@ -89,6 +95,11 @@ class CudaQueue(Queue):
             graph.replay()
 
         return replay, results
+
+    def release(self) -> None:
+        self._stream.synchronize()
+        self._graphs.clear()
+        self._pool = torch.cuda.graph_pool_handle()
 
 
 def open_queue(placement: Placement) -> Queue:

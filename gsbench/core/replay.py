@@ -91,6 +91,12 @@ log = logging.getLogger("gsbench.replay")
 _SEED = 1
 
 
+@cache
+def note_eager(reason: str) -> None:
+    """Each reason is given once."""
+    log.warning("Some work runs eagerly, which is slower but gives the same result: %s.", reason.rstrip("."))
+
+
 class Recording(NamedTuple):
     replay: Replay
     results: Any
@@ -169,4 +175,4 @@ def _eager_on_failure() -> Iterator[None]:
     except torch.OutOfMemoryError:
         raise
     except (NotReplayable, Exception) as reason:
-        log.info("Running eagerly: %s", reason)
+        note_eager(str(reason).partition("\n")[0])

@@ -54,6 +54,8 @@ class Chunk:
     pruner: Pruner | None = None
     below: Sequence["Chunk"] = ()
     """The chunks that are stacked below this one."""
+    first_failure: str = ""
+    """Set on a GPU's second try, which neither replays nor insists on deterministic kernels."""
 
     @property
     def blocks(self) -> list["Chunk"]:
@@ -94,7 +96,8 @@ class Chunk:
         """On a GPU, chunks of a small problem take turns. What a plug-in reads is watched for one chunk at a time."""
         setup = self.setup
         small = setup.device == "cuda" and not setup.timed and not setup.info.cost_model.overhead
-        return small and setup == other.setup and not self.has_plugins and not other.has_plugins
+        is_first_try = not (self.first_failure or other.first_failure)
+        return small and is_first_try and setup == other.setup and not self.has_plugins and not other.has_plugins
 
     def part(self, settings: Sequence[int], seeds: Sequence[int]) -> "Chunk":
         return replace(

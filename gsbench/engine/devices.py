@@ -1,5 +1,6 @@
 """The machine that runs a chunk: which devices there are, which suits a job, and their numerical switches."""
 
+import os
 import platform
 import re
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ import torch
 import gsbench
 from gsbench.core.errors import InputError
 from gsbench.core.oracle import BatchSize
+from gsbench.core.switches import cuda_numerics
 from gsbench.engine.identity import source_digest
 from gsbench.recipe.specs import RunSetup
 
@@ -26,18 +28,28 @@ def cores() -> int:
 
 
 @contextmanager
-def configured(device: str, threads: int | None, precision: str) -> Iterator[None]:
-    """Sets torch's global switches for a block, and puts them back."""
+def configured(device: str, threads: int | None, precision: str, strict: bool = False) -> Iterator[None]:
+    """Sets torch's global switches for a block, and puts them back. `strict` is as for `cuda_numerics`."""
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads or cores())
         if device.startswith("cuda"):
-            # cuDNN's own defaults are TF32 and whichever algorithm is fastest today.
-            tf32 = precision != "full"
-            stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=tf32))
-            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-            torch.set_float32_matmul_precision("high" if tf32 else "highest")
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this.
+            stack.enter_context(cuda_numerics(precision != "full", strict))
         yield
+
+
+def fault_of(device: str) -> str | None:
+    """Why no kernel runs on a GPU: this build of torch does not support it, or an earlier kernel has failed there."""
+    if device == "cpu":
+        return None
+    try:
+        torch.ones((), device=device).add_(1).item()
+    except torch.OutOfMemoryError:
+        return None
+    except (RuntimeError, AssertionError) as error:
+        return str(error).strip().partition("\n")[0]
+    return None
 
 
 def provenance(device: str) -> dict[str, Any]:
@@ -96,4 +108,4 @@ def gpu_pays(setup: RunSetup, batch_size: BatchSize, runs: Iterable[tuple[int, b
         on_gpu += (
             seconds / _CORES_IN_A_GPU + objects + steps * _SECONDS_PER_REPLAY * (count if cost_model.overhead else 1)
         )
-    return on_gpu < on_cpu and torch.cuda.is_available()
+    return on_gpu < on_cpu

@@ -17,7 +17,7 @@ from gsbench.core.fingerprint import fingerprint
 from gsbench.core.problem import Instance
 from gsbench.core.queues import Queue
 from gsbench.core.randomness import random_state
-from gsbench.core.replay import Recording, Rehearsal
+from gsbench.core.replay import Recording, Rehearsal, note_eager
 from gsbench.core.vector import copy_all, map_tensors
 from gsbench.engine.oracle import COUNTERS, CountingOracle
 from gsbench.engine.training import Snapshot, Training
@@ -85,6 +85,7 @@ class GraphedSteps:
 
     def start_over(self) -> None:
         """Call this when the training's tensors have been replaced."""
+        self._queue.release()
         self._home: Any = None
         self._stretches: dict[tuple[Phase, ...], _Stretch] = {}
         self._recordings: dict[tuple[Phase, ...], Recording | None] = {}
@@ -157,6 +158,8 @@ class GraphedSteps:
         places = [tensor.untyped_storage().data_ptr() for tensor in (training.w.values, *_tensors(training.memory))]
         if state != self._python_state() or periods != oracle.periods or len(set(places)) < len(places):
             self._unsettled += 1
+            if self._unsettled > _SETTLING_STEPS:
+                note_eager("each step of the rule or the problem changes Python's state")
             self._spending = {}
             self.start_over()
             return

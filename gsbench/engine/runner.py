@@ -1,5 +1,6 @@
 """Runs chunks to the text of their result files. This is what a worker does."""
 
+import gc
 from collections import OrderedDict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from gsbench.core import queues
 from gsbench.core.errors import ExecutionError
-from gsbench.core.problem import Instance
+from gsbench.core.problem import Instance, Placement
 from gsbench.core.randomness import forked
+from gsbench.core.replay import note_eager
 from gsbench.engine.checkpoint import Checkpoint
 from gsbench.engine.chunks import Chunk
-from gsbench.engine.devices import configured, provenance
+from gsbench.engine.devices import configured, fault_of, provenance
 from gsbench.engine.loop import Loop, Observer
 from gsbench.engine.recorder import Outcome
 from gsbench.engine.steppers.stepper import NeedsIsolation
@@ -71,10 +74,15 @@ class _Failure(NamedTuple):
     is_out_of_memory: bool
 
 
-def _instance(setup: RunSetup, device: str, seeds: Sequence[int]) -> Instance:
+def _placement(chunk: Chunk, device: str) -> Placement:
+    setup = chunk.setup
+    replay = setup.replay and not setup.timed and not chunk.first_failure
+    return replace(placement_for(device, setup.dtype, setup.precision), replay=replay)
+
+
+def _instance(setup: RunSetup, placement: Placement, seeds: Sequence[int]) -> Instance:
     problem = build_problem(setup.problem)
-    placement = placement_for(device, setup.dtype, setup.precision)
-    key = (tuple(seeds), replace(placement, replay=setup.replay and not setup.timed))
+    key = (tuple(seeds), placement)
     if key in _instances and _instances[key][0] is problem:
         _instances.move_to_end(key)
         return _instances[key][1]
@@ -110,7 +118,9 @@ def _attempt(
     """None means that the runs have to go one at a time."""
     loop = None
     try:
-        loop = Loop(job.chunk, partial(_instance, job.chunk.setup, device), job.checkpoint, observer)
+        loop = Loop(
+            job.chunk, partial(_instance, job.chunk.setup, _placement(job.chunk, device)), job.checkpoint, observer
+        )
         yield from loop.turns()
         return loop.outcomes()
     except NeedsIsolation:
@@ -156,6 +166,13 @@ def _runs(job: Job, chunk: Chunk, device: str, outcomes: Outcomes) -> Iterator[R
                 yield Run(seed=seed, status=status, curve=curve, id=id_, clipped_share=share, **own)
 
 
+def _deserves_a_second_try(chunk: Chunk, device: str, failure: _Failure) -> bool:
+    """Replay and deterministic kernels must never cost a result. Several runs that lack memory are halved first."""
+    if chunk.first_failure or (failure.is_out_of_memory and chunk.runs > 1):
+        return False
+    return device != "cpu" or queues.open_queue(_placement(chunk, device)).captures
+
+
 def _turns(job: Job, device: str, observer: Observer | None) -> Generator[None, None, Result]:
     chunk = job.chunk
     outcomes = yield from _attempt(job, device, observer)
@@ -165,10 +182,15 @@ def _turns(job: Job, device: str, observer: Observer | None) -> Generator[None, 
         return chunk.singles()
     if isinstance(outcomes, _Failure):
         _instances.clear()
+        gc.collect()  # A graph's memory is free only once nothing refers to it.
+        if _deserves_a_second_try(chunk, device, outcomes):
+            return [replace(chunk, first_failure=outcomes.message.splitlines()[-1])]
         if chunk.runs > 1 and not (yield from _is_common(outcomes, job, device)):
             # Halves need less memory, and in the end a failure is left with only the runs that cause it.
             return chunk.halves()
         outcomes = [[[Outcome(_NO_CURVE, False, None, outcomes.message)] * len(chunk.settings)] * len(chunk.seeds)]
+    elif chunk.first_failure:
+        note_eager(f"its first try ended in {chunk.first_failure}")
     blocks = zip(chunk.blocks, outcomes, strict=True)
     return encode(run for block, own in blocks for run in _runs(job, block, device, own))
 
@@ -182,7 +204,7 @@ def _side_by_side(
     while turns:
         result: Result | None = None
         with (
-            configured(device, first.chunk.threads, first.chunk.setup.precision),
+            configured(device, first.chunk.threads, first.chunk.setup.precision, strict=not first.chunk.first_failure),
             first.plugins.running(),
             forked(device),
         ):
@@ -207,6 +229,7 @@ def run_jobs(
         yield from _side_by_side(group, device, observer)
 
 
-def run_job(job: Job, device: str) -> Result:
+def run_job(job: Job, device: str) -> tuple[Result, bool]:
+    """The result, and whether this process has lost the device, as it does after a failed assertion in a kernel."""
     ((_, result),) = run_jobs([job], device)
-    return result
+    return result, fault_of(device) is not None

@@ -1,5 +1,6 @@
 """Gets runs: from the store where it has them, and from the engine where it does not."""
 
+import logging
 import subprocess
 from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
@@ -8,7 +9,7 @@ from functools import cached_property
 
 from gsbench.core.errors import InputError
 from gsbench.engine.chunks import Chunk, stacked
-from gsbench.engine.devices import choose_devices, gpu_pays
+from gsbench.engine.devices import choose_devices, fault_of, gpu_pays
 from gsbench.engine.options import Options
 from gsbench.engine.progress import Progress
 from gsbench.engine.request import Request
@@ -21,6 +22,7 @@ from gsbench.recipe.specs import RunSetup
 from gsbench.results.record import Run, decode_runs, parse_document
 from gsbench.results.store import Store
 
+log = logging.getLogger("gsbench")
 _RUNS_PER_TUNED_SEED = 20
 
 
@@ -48,7 +50,12 @@ class Session:
             return setup
         each = len(plan.recipe.seeds) * (_RUNS_PER_TUNED_SEED if tuned else 1)
         runs = [(entry.count() * each, entry.is_native) for entry in plan.entries]
-        return setup if gpu_pays(setup, plan.usual_batch_size(), runs) else replace(setup, device="cpu")
+        if gpu_pays(setup, plan.usual_batch_size(), runs):
+            fault = fault_of(self._devices[0])
+            if fault is None:
+                return setup
+            log.warning("The GPU cannot be used (%s), so this runs on the CPU.", fault)
+        return replace(setup, device="cpu")
 
     def devices(self, setup: RunSetup) -> list[str]:
         return ["cpu"] if setup.device == "cpu" else self._devices

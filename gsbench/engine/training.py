@@ -96,6 +96,7 @@ class Training:
 
     def move(self, oracle: CountingOracle, factor: Scalar) -> None:
         """The part of a step that happens on the device."""
+        self._move = None  # It is as large as the weights.
         move = self._move = self.stepper.step(self.w, oracle, factor)
         if move.clipped is not None and self._diagnostics:
             self._clipped = move.clipped.long() if self._clipped is None else self._clipped + move.clipped
@@ -114,8 +115,10 @@ class Training:
         return self.stepper.point(self.w)
 
     def snapshot(self) -> Snapshot:
+        """At most once for each step."""
         seen: dict[str, Tensor | None] = {"point": self.point().values}
         move = self._move
+        self._move = None  # An evaluation follows, and needs the room.
         if move and self._diagnostics:
             seen |= {"step_length": move.direction.norm() * move.scale, "norm": move.norm, "clipped": self._clipped}
         return {name: value for name, value in seen.items() if value is not None}

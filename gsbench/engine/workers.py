@@ -16,7 +16,7 @@ import torch
 
 from gsbench.core.errors import ExecutionError
 from gsbench.core.memory import keep_freed_memory
-from gsbench.engine.devices import cores
+from gsbench.engine.devices import cores, fault_of
 from gsbench.engine.runner import Job, Result, run_job, run_jobs
 
 # Told a job, the share of it that is done, and the seconds that all of it should take.
@@ -128,36 +128,56 @@ class Pool:
             self.close()
 
 
+def _run_here(waiting: deque[Job], device: str, observer: JobObserver) -> Iterator[tuple[Job, Result]]:
+    """Takes jobs from `waiting`, for as long as this process can use the device."""
+    if fault_of(device):
+        return
+    for job, result in run_jobs(list(waiting), device, observer):
+        del waiting[next(place for place, other in enumerate(waiting) if other is job)]
+        yield job, result
+        if fault_of(device):
+            return
+
+
+def _run_in_workers(waiting: deque[Job], slots: list[str], workers: Pool) -> Iterator[tuple[Job, Result]]:
+    """Takes jobs from `waiting`, until a worker dies or loses its device. Those that were running go back."""
+    pool = workers.open(waiting, slots)
+    # On CPUs a second job per worker waits in the queue, so that none idles while a result is stored.
+    free = slots * (2 if slots[0] == "cpu" else 1)
+    running: dict[Future[tuple[Result, bool]], tuple[Job, str]] = {}
+    is_lost = False
+    try:
+        while running or (waiting and not is_lost):
+            while waiting and free and not is_lost:
+                future = pool.submit(run_job, waiting[0], free[-1])
+                running[future] = (waiting.popleft(), free.pop())
+            done = wait(running, return_when=FIRST_COMPLETED).done
+            for future in sorted(done, key=lambda future: bool(future.exception())):
+                result, has_lost_its_device = future.result()
+                is_lost |= has_lost_its_device
+                job, device = running.pop(future)
+                free.append(device)
+                yield job, result
+    finally:
+        workers.release(sound=not (waiting or running or is_lost))
+        waiting.extendleft(job for job, _ in running.values())
+
+
 def run_locally(
     jobs: Sequence[Job], devices: Sequence[str], requested: int | None, observer: JobObserver, workers: Pool
 ) -> Iterator[tuple[Job, Result]]:
     slots = _slots(jobs, devices, requested)
-    if len(slots) == 1:
-        yield from run_jobs(jobs, slots[0], observer)
-        return
     waiting = deque(jobs)
-    for _ in range(1 + _RESTARTS):
-        pool = workers.open(jobs, slots)
-        # On CPUs a second job per worker waits in the queue, so that none idles while a result is stored.
-        free = slots * (2 if slots[0] == "cpu" else 1)
-        running: dict[Future[Result], tuple[Job, str]] = {}
+    if len(slots) == 1:
+        yield from _run_here(waiting, slots[0], observer)
+    deaths = 0
+    while waiting and deaths <= _RESTARTS:
         try:
-            while waiting or running:
-                while waiting and free:
-                    future = pool.submit(run_job, waiting[0], free[-1])
-                    running[future] = (waiting.popleft(), free.pop())
-                for future in sorted(
-                    wait(running, return_when=FIRST_COMPLETED).done, key=lambda f: bool(f.exception())
-                ):
-                    content = future.result()
-                    job, device = running.pop(future)
-                    free.append(device)
-                    yield job, content
-            return
+            yield from _run_in_workers(waiting, slots, workers)
         except BrokenExecutor:
-            waiting.extendleft(job for job, _ in running.values())
-        finally:
-            workers.release(sound=not (waiting or running))
+            deaths += 1
+    if not waiting:
+        return
     raise ExecutionError(
         "workers keep dying, most often for lack of memory. What was finished is kept; run the same "
         "command with --jobs 1 to go on."

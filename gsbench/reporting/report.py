@@ -25,6 +25,7 @@ from gsbench.results.stats.groups import sections_of
 log = logging.getLogger("gsbench")
 _IMAGES = ("png", "pdf", "svg")
 _IMAGES_WORTH_A_WORKER = 6
+_MOST_POINTS_UNASKED = 500_000
 
 Images = tuple[float, dict[str, bytes]]
 """A figure's width in inches, and its files by format."""
@@ -52,7 +53,12 @@ def _start_drawing(
 
 
 def report_files(
-    results: Results, parts: Sequence[Part], formats: Collection[str], metrics: Sequence[str], options: FigureOptions
+    results: Results,
+    parts: Sequence[Part],
+    formats: Collection[str],
+    metrics: Sequence[str],
+    options: FigureOptions,
+    with_curves: bool,
 ) -> Iterator[tuple[str, str | bytes]]:
     """The name and content of each table, figure and page.
 
@@ -62,6 +68,7 @@ def report_files(
         formats: The kinds of file to make.
         metrics: The curves that get figure files. All do if this is empty.
         options: How those figures look.
+        with_curves: Whether the CSV files include every point of every curve.
     """
     title = ", ".join(dict.fromkeys(experiment.name for experiment in results.experiments)) or "Results"
     label = label_name(title)
@@ -82,7 +89,8 @@ def report_files(
             yield "table.tex", tables_tex([table])
     if "csv" in formats and results.runs:
         yield "summary.csv", text_formats.summary_csv(parts)
-        yield "curves.csv", text_formats.curves_csv(results)
+        if with_curves:
+            yield "curves.csv", text_formats.curves_csv(results)
     for name, (width, contents) in zip(figures, drawn, strict=True):
         yield from ((f"{name}.{suffix}", content) for suffix, content in contents.items())
         if name == MAIN_FIGURE and "pdf" in formats and "latex" in formats:
@@ -146,7 +154,7 @@ def report(
     results: Results | Paths | None = None,
     *,
     to: str | Path | None = None,
-    formats: str | Sequence[str] = FORMATS,
+    formats: str | Sequence[str] | None = None,
     with_data: bool = False,
     metrics: str | Sequence[str] = (),
     cost: str | None = None,
@@ -166,7 +174,8 @@ def report(
         results: What another function returned, or results folders and files. The default is the latest
             experiment in `out`.
         to: The folder to write. The default is one under `out`/reports.
-        formats: Any of markdown, latex, csv, png, pdf, svg, html and reproduce. An earlier report's files are removed.
+        formats: Any of markdown, latex, csv, png, pdf, svg, html and reproduce. The default is all, but
+            without a very large `curves.csv`. An earlier report's files are removed.
         with_data: Give `reproduce.sh` a copy of the data that the recipe declares.
         metrics: Show only these metrics.
         cost: The unit of cost: samples, gradients, steps, epochs or seconds. The default is the budget's.
@@ -187,7 +196,8 @@ def report(
     from gsbench.reporting.folder import write_folder
     from gsbench.reporting.reproduction import reproduction_files
 
-    for name in as_list(formats):
+    wanted = as_list(FORMATS if formats is None else formats)
+    for name in wanted:
         require_choice("formats", name, FORMATS)
     if cost is not None:
         require_choice("cost", cost, UNITS)
@@ -195,8 +205,12 @@ def report(
     shown = viewed(results if isinstance(results, Results) else opened(results, Path(out)), cost, target)
     shown = by_metrics(shown, as_list(metrics))
     folder = Path(to) if to else report_folder(Path(out), shown)
-    files = report_files(shown, shown.parts(), as_list(formats), as_list(metrics), looks)
-    reproduction = reproduction_files(shown, with_data) if "reproduce" in as_list(formats) or with_data else ()
+    points = sum(len(run.curve["step"]) for run in shown.runs)
+    with_curves = formats is not None or points <= _MOST_POINTS_UNASKED
+    if not with_curves:
+        log.warning("curves.csv would have %s rows, so it is left out. `--format csv` writes it.", f"{points:,}")
+    files = report_files(shown, shown.parts(), wanted, as_list(metrics), looks, with_curves)
+    reproduction = reproduction_files(shown, with_data) if "reproduce" in wanted or with_data else ()
     write_folder(folder, chain(files, reproduction))
     _warn_of_copies(Path(out))
     return folder

@@ -1,5 +1,6 @@
 """A queue for the CPU that freezes and refuses what a CUDA graph does, so that replay is tested without a GPU."""
 
+from collections import Counter, defaultdict
 from contextlib import contextmanager
 
 import torch
@@ -65,3 +66,63 @@ class TapeQueue(Queue):
         for storage, original in tape.originals.values():
             storage.copy_(original)
         return tape.play, results
+
+
+class StreamOrder(TorchDispatchMode):
+    """Notes each operation that meets memory which another stream has written, or writes what it has read, unawaited.
+
+    Each stream has a vector clock: how far it is known to follow each other stream.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self.current, self.races = None, []
+        self._clocks, self._accesses, self._alive = defaultdict(Counter), defaultdict(dict), {}
+
+    def wait(self, waiting, awaited):
+        self._clocks[waiting] |= self._clocks[awaited]
+
+    def _access(self, op, tensor, writes):
+        if not tensor.numel() or tensor.layout != torch.strided:
+            return
+        storage, clock = tensor.untyped_storage(), self._clocks[self.current]
+        self._alive[storage.data_ptr()] = storage  # So that no address is used twice.
+        first = tensor.storage_offset()
+        last = first + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+        earlier = self._accesses[storage.data_ptr()]
+        for (stream, low, high, wrote), time in earlier.items():
+            if (writes or wrote) and low <= last and first <= high and clock[stream] < time:
+                self.races.append(str(op))
+        earlier[self.current, first, last, writes] = clock[self.current]
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **kwargs or {})
+        if not op.is_view:
+            self._clocks[self.current][self.current] += 1
+            given = dict(zip((item.name for item in op._schema.arguments), args, strict=False)) | (kwargs or {})
+            for item in op._schema.arguments:
+                for tensor in _tensors(given.get(item.name)):
+                    self._access(op, tensor, bool(item.alias_info and item.alias_info.is_write))
+            for tensor in _tensors(result):
+                self._access(op, tensor, writes=True)
+        return result
+
+
+class StreamQueue(TapeQueue):
+    """Waits exactly where `CudaQueue` does."""
+
+    def __init__(self, order):
+        self._order = order
+
+    @contextmanager
+    def issuing(self):
+        outer = self._order.current
+        self._order.wait(self, outer)
+        self._order.current = self
+        try:
+            yield
+        finally:
+            self._order.current = outer
+
+    def join(self):
+        self._order.wait(self._order.current, self)

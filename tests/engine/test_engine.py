@@ -201,7 +201,7 @@ def test_lanes_that_leave_change_nothing_for_the_rest(monkeypatch, optimizer, ne
 )
 def test_auto_takes_the_gpu_only_for_work_that_pays_for_starting_it(monkeypatch, name, overrides, tuned, device):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
-    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("gsbench.engine.session.fault_of", lambda device: None)
     monkeypatch.setattr("gsbench.engine.devices.cores", lambda: 16)
     assert Session(Options()).setup(load_plan(name, overrides), tuned).device == device
     assert Session(Options(device="cuda")).setup(load_plan(name, overrides), tuned).device == "cuda"

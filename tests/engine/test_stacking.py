@@ -1,5 +1,7 @@
 """Chunks that are stacked in one tensor give the runs that they give apart."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 from helpers import RULES, recipe, usable_settings
@@ -41,7 +43,7 @@ def assert_stacking_changes_nothing(entry, is_stacked=True, **more):
     assert (len(list(together.store.runs.iterdir())) == 1) == is_stacked
     for request, rows in zip(requests, found, strict=True):
         (expected,) = apart.runs([request], "")
-        for run, other in zip(sum(rows, []), sum(expected, []), strict=True):
+        for run, other in zip(chain(*rows), chain(*expected), strict=True):
             assert run.status == other.status != "failed"
             assert run.curve.keys() == other.curve.keys()
             for name, column in run.curve.items():

@@ -5,7 +5,7 @@ import multiprocessing
 
 import numpy as np
 import pytest
-from helpers import recipe
+from helpers import CLIPPED, recipe
 
 import gsbench
 from gsbench.engine import workers
@@ -112,7 +112,7 @@ def test_the_same_workers_serve_every_round_and_then_leave(monkeypatch):
     executors, open_ = [], workers.Pool.open
     monkeypatch.setattr(workers, "cores", lambda: 2)
     monkeypatch.setattr(workers.Pool, "open", lambda *given: executors.append(open_(*given)) or executors[-1])
-    source = recipe(search={"trials": 16, "seeds": 1, "studies": 2})
+    source = recipe(CLIPPED, {"name": "sgd"}, search={"trials": 16, "seeds": 1, "studies": 2})
     together, alone = (gsbench.sweep(source, out=f"{jobs}", jobs=jobs, device="cpu") for jobs in (2, 1))
     assert together.experiments[0].findings == alone.experiments[0].findings
     assert len(set(executors[:5])) == 1 < len(executors)

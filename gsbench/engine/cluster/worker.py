@@ -34,7 +34,8 @@ _WAITING_SECONDS = 2.0
 _IDLE_SECONDS = 300
 
 _claims = Claims()
-_processes = threading.local()
+_processes: dict[str | int, Any] = {}
+"""One for each GPU, since a process keeps its memory there, and one for each thread that works on the CPU."""
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,16 @@ class MirrorPlugin(WorkerPlugin):
         shutil.rmtree(Path(worker.local_directory, self.name), ignore_errors=True)
 
 
-def _in_process(function: Any, *arguments: Any) -> Any:
+def _in_process(owner: str | int, function: Any, *arguments: Any) -> Any:
     from joblib.externals.loky import ProcessPoolExecutor
 
-    if not hasattr(_processes, "pool"):
+    if owner not in _processes:
         multiprocessing.current_process().daemon = False  # A daemon may start none. Ours leave when it does.
-        _processes.pool = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_start, initargs=(os.getpid(),))
+        _processes[owner] = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_start, initargs=(os.getpid(),))
     try:
-        return _processes.pool.submit(function, *arguments).result()
+        return _processes[owner].submit(function, *arguments).result()
     except BrokenExecutor:
-        del _processes.pool
+        del _processes[owner]
         raise ExecutionError("a job's process died on a Dask worker, most often for lack of memory.") from None
 
 
@@ -126,7 +127,7 @@ def _require_same_behaviour(job: "Job") -> None:
         )
 
 
-def _run(order: Order, root: Path, device: str, threads: int) -> "Answer":
+def _run(order: Order, root: Path, device: str, threads: int) -> "tuple[Answer, bool]":
     from gsbench.engine.cluster.mirror import moved, relocated
     from gsbench.engine.identity import source_digest
     from gsbench.engine.runner import run_job
@@ -139,7 +140,8 @@ def _run(order: Order, root: Path, device: str, threads: int) -> "Answer":
     job = replace(job, chunk=replace(job.chunk, setup=replace(job.chunk.setup, threads=threads)))
     with chdir(moved(order.folder, root)):
         _require_same_behaviour(job)
-        return run_job(job, device), job.plugins.inputs()
+        result, has_lost_its_device = run_job(job, device)
+        return (result, job.plugins.inputs()), has_lost_its_device
 
 
 def carry_out(order: Order) -> "Answer":
@@ -147,7 +149,7 @@ def carry_out(order: Order) -> "Answer":
     worker = get_worker()
     host = get_address_host(worker.address)
     neighbours = {address for address in get_client().nthreads() if get_address_host(address) == host}
-    gpus = 0 if order.device == "cpu" else _in_process(_count_gpus)
+    gpus = 0 if order.device == "cpu" else _in_process(threading.get_ident(), _count_gpus)
     share = _share(worker.address, tuple(sorted({worker.address, *neighbours})), gpus)
     threads = order.threads or share.cores
     if order.device == "cpu":
@@ -161,5 +163,10 @@ def carry_out(order: Order) -> "Answer":
     with _claims.taking(rooms, size, _WAITING_SECONDS) as device:
         if device is None:
             raise Reschedule
-        answer: Answer = _in_process(_run, order, Path(worker.local_directory, order.mirror).resolve(), device, threads)
+        owner = threading.get_ident() if device == "cpu" else device
+        root = Path(worker.local_directory, order.mirror).resolve()
+        returned: tuple[Answer, bool] = _in_process(owner, _run, order, root, device, threads)
+        answer, has_lost_its_device = returned
+        if has_lost_its_device:
+            _processes.pop(owner).shutdown(kill_workers=True)
     return answer

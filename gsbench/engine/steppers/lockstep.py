@@ -165,7 +165,7 @@ class TorchStepper(Stepper):
         self._now = self._weights()
         w.copy_(self._as_lanes(self._now, w))
         # Only its length is recorded, so the change may stay in the objects' layout.
-        return Move(Lanes((self._now - before).transpose(0, 1), self._layout))
+        return Move(Lanes(torch.sub(self._now, before, out=before).transpose(0, 1), self._layout))
 
     def point(self, w: Lanes) -> Lanes:
         if not any(made and hasattr(made.optimizer, "eval") for made in self._objects):
@@ -244,7 +244,7 @@ class LoneStepper(TorchStepper):
         batch = oracle.draw(self._rules[0].batch_size)._replace(always_advances=True)
         # The evaluation behind a first read of `.grad`, which also serves a first closure at the same weights.
         read: list[tuple[Tensor, Tensor, Lanes]] = []
-        latest = torch.zeros_like(self._now[0, 0])
+        latest = self._now.new_zeros(())  # The latest gradient's norm.
 
         def evaluate(moved: bool) -> tuple[Tensor, Tensor, Lanes]:
             _ask_with(made, None)
@@ -252,11 +252,14 @@ class LoneStepper(TorchStepper):
             if moved or self._second_order:
                 point = self._as_lanes(self._layout.flatten(made.parameters).view(1, 1, -1), w)
             loss, gradient = cast(tuple[Tensor, Lanes], oracle.loss_and_gradient(point, batch))
-            return loss.reshape(()), self._own(gradient)[0, 0], gradient
+            return loss.reshape(()), _rearranged(gradient.values, gradient.layout, self._layout)[0, 0], gradient
 
         def give(loss: Tensor, row: Tensor, gradient: Lanes) -> Tensor:
-            latest.copy_(row.detach())
-            made.give([view.clone() for view in self._layout.views(row)], gradient.irregular.get((0, 0)))
+            latest.copy_(torch.linalg.vector_norm(row.detach()))
+            views = self._layout.views(row)
+            if takes_closure or self._second_order:  # The class may change them, and be given them again.
+                views = [view.clone() for view in views]
+            made.give(views, gradient.irregular.get((0, 0)))
             return made.differentiable(loss, row) if self._second_order else loss
 
         @torch.set_grad_enabled(self._second_order)
@@ -278,3 +281,5 @@ class LoneStepper(TorchStepper):
             self._attempt(0, lambda: made.step(factor, closure if takes_closure else None), latest)
         _ask_with(made, None)
         made.decay(self._now[0, 0], factor)
+        for parameter in made.parameters:
+            parameter.grad = None

@@ -16,6 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from gsbench.core.oracle import BatchSize
 from gsbench.core.problem import Instance
 from gsbench.core.randomness import Stream, generator
+from gsbench.core.switches import switched
 from gsbench.core.vector import Lanes
 from gsbench.optimizers.scales import reciprocal_or_zero
 
@@ -69,7 +70,7 @@ class Reference:
 
     def _product_on(self, w: Lanes, part: Any) -> HessianProduct:
         # The fused kernels of attention and of recurrent layers have no second derivative.
-        with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), torch.backends.cudnn.flags(enabled=False):
+        with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), switched(torch.backends.cudnn, "enabled", False):
             leaf = w.values.detach().requires_grad_()
             loss = self._instance.loss(Lanes(leaf, w.layout), part).sum()
             if _uses_a_custom_backward(loss):

@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from gsbench.core.fingerprint import fingerprint
 from gsbench.core.layout import Layout
+from gsbench.core.switches import switched
 from gsbench.core.vector import copy_all
 from gsbench.problems.instances.samples import Samples
 from gsbench.problems.instances.scoring import Scorer
@@ -119,7 +120,7 @@ class ModuleLane:
             return torch.func.functional_call(self.module, weights, args, kwargs)
 
         attention = torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)
-        recurrence = torch.backends.cudnn.flags(enabled=False) if self._copied else nullcontext()
+        recurrence = switched(torch.backends.cudnn, "enabled", False) if self._copied else nullcontext()
         with nullcontext() if advance else self.unchanged(), attention, recurrence:
             outputs = self._scorer.outputs(self.module, samples, True, call)
         return self._scorer.mean(self._scorer.network.loss(outputs, samples.targets), samples.targets)

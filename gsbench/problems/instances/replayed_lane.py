@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from gsbench.core.fingerprint import fingerprint
 from gsbench.core.queues import Queue
 from gsbench.core.randomness import random_state, seeded
-from gsbench.core.replay import Recording, Rehearsal
+from gsbench.core.replay import Recording, Rehearsal, note_eager
 from gsbench.core.vector import copy_all
 from gsbench.problems.instances.module_lane import Gradient, ModuleLane
 from gsbench.problems.instances.samples import Samples
@@ -62,6 +62,7 @@ class ReplayedLane:
     def _stop_replaying(self) -> None:
         self._replays = False
         self._graphs.clear()
+        self.queue.release()
 
     @contextmanager
     def eagerly(self, seed: int, watch: bool = False) -> Iterator[None]:
@@ -71,6 +72,7 @@ class ReplayedLane:
             before = watching and self._python_state()
             yield
             if watching and before != self._python_state():
+                note_eager(f"{type(self.lane.module).__name__} changes Python's state as it runs")
                 self._stop_replaying()
 
     def _eager(self, key: Any, row: Tensor, samples: Samples, out: Tensor, advance: bool, seed: int) -> Gradient:

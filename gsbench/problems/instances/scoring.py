@@ -1,11 +1,13 @@
 """From a network and some samples to mean losses and scores."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from gsbench.core.errors import InputError
@@ -32,6 +34,17 @@ class Network(Protocol):
     def scores(self, outputs: Any, targets: Any) -> dict[str, Tensor]: ...
 
 
+class _RecurrenceInFloat32(TorchFunctionMode):
+    """Whatever type autocast is asked for, it runs cuDNN's recurrent layers in float16, which can underflow."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function not in (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu):
+            return function(*args, **kwargs or {})
+        args = tree_map_only(Tensor, lambda value: value.float() if value.is_floating_point() else value, args)
+        with torch.autocast(args[0].device.type, enabled=False):
+            return function(*args, **kwargs or {})
+
+
 @dataclass(frozen=True)
 class Scorer:
     network: Network
@@ -50,7 +63,11 @@ class Scorer:
         )
         if not self.placement.bfloat16:
             return call(args, kwargs) if call else module(*args, **kwargs)
-        with torch.autocast(self.placement.device.partition(":")[0], torch.bfloat16, cache_enabled=False):
+        is_recurrent = any(isinstance(layer, nn.RNNBase) for layer in module.modules())
+        with (
+            torch.autocast(self.placement.device.partition(":")[0], torch.bfloat16, cache_enabled=False),
+            _RecurrenceInFloat32() if is_recurrent else nullcontext(),
+        ):
             outputs = call(args, kwargs) if call else module(*args, **kwargs)
         return tree_map_only(Tensor, lambda out: out.to(dtype) if out.is_floating_point() else out, outputs)
 

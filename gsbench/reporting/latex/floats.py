@@ -43,17 +43,17 @@ def _heading(text: str, columns: int, width: float) -> str:
     return rf"\multicolumn{{{columns}}}{{@{{}}l@{{}}}}{{{_cell(lines, 'l', 't')}}} \\"
 
 
-def _tabular(table: Table, cells: CellLines, shown: range, room: float) -> list[str]:
+def _tabular(table: Table, cells: CellLines, shown: range, width: float, room: float) -> list[str]:
     headers, *rows = cells
     sides = "".join("l" if column < table.text_columns else "r" for column in range(len(headers)))
-    gap = r" \addlinespace[2pt]" if any(len(lines) > 1 for row in rows for lines in row) else ""
-    spare = (room - table_width(cells)) / len(headers)
+    gap = r" \addlinespace[2pt]" if any(len(lines) > 1 for row in shown for lines in rows[row]) else ""
+    spare = (room - width) / len(headers)
     body = []
     for row in shown:
         if row in table.headings or row == shown[0]:
             body.append(r"\midrule")
         if row in table.headings:
-            body.append(_heading(table.headings[row], len(headers), table_width(cells)) + gap)
+            body.append(_heading(table.headings[row], len(headers), width) + gap)
         body.append(_row(rows[row], sides, "t") + gap)
     return [
         rf"\footnotesize\setlength{{\tabcolsep}}{{{min(LEAST_GAP + max(0, spare), MOST_GAP) / 2:.1f}pt}}",
@@ -92,7 +92,8 @@ def _pages(table: Table, cells: CellLines, lines_left: float) -> Iterator[range]
 
 def _floats(table: Table, label: str, notes: Sequence[str]) -> Iterator[str]:
     cells, room = fitted(table)
-    if table_width(cells) > WIDEST and len(table.headers) > table.text_columns + 1:
+    width = table_width(cells)
+    if width > WIDEST and len(table.headers) > table.text_columns + 1:
         words = range(table.text_columns)
         middle = (len(table.headers) + table.text_columns) // 2
         yield from _floats(table.only(range(middle)), label, notes)
@@ -105,7 +106,7 @@ def _floats(table: Table, label: str, notes: Sequence[str]) -> Iterator[str]:
         caption = _caption(table) if page == 1 else rf"Table~\ref{{{label}}}, continued."
         own_label = label if page == 1 else f"{label}-{page}"
         lines = [rf"\begin{{{kind}}}[tbp]", r"\centering", rf"\caption{{{caption}}}", rf"\label{{{own_label}}}"]
-        lines += [r"\medskip", *_tabular(table, cells, rows, room)]
+        lines += [r"\medskip", *_tabular(table, cells, rows, width, room)]
         if below and page == len(pages):
             lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{{escaped(below)}}}")
         yield "\n".join([*lines, rf"\end{{{kind}}}"])

@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from gsbench.reporting.formula import Formula, math_number
 from gsbench.reporting.latex.text import escaped
@@ -72,6 +73,7 @@ CellLines = list[list[list[str]]]
 """By row and column, the lines of each cell. The headers are the first row."""
 
 
+@lru_cache(maxsize=2**16)
 def points(latex: str) -> float:
     """About how wide the text is at \\footnotesize, in Computer Modern, which is wider than most fonts."""
     plain = re.sub(r"\\[a-zA-Z]+", "M", re.sub(r"\\(textbf|boldmath |scriptsize )|[${}^]|\\(?=\W|_)", "", latex))
