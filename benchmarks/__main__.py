@@ -11,6 +11,7 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 SECTIONS = (
     "grid",
     "commands",
+    "verdicts",
     "networks",
     "rounding",
     "torch_classes",

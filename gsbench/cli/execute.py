@@ -1,6 +1,7 @@
 """The one sequence behind run, sweep, compare and probe: work, show, exit."""
 
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
@@ -23,13 +24,13 @@ def _duration(seconds: float) -> str:
 
 
 def _print_forecasts(command: str, described: Sequence[dict[str, Any]], as_json: bool) -> None:
+    if described[0].get("seconds"):  # The real command has to start and load its data, as this one has.
+        described[0]["seconds"] += time.process_time()
     if as_json:
         click.echo(encode([], plans=described), nl=False)
         return
     times = [facts.pop("seconds") for facts in described if "seconds" in facts]
-    ending = ", or less as tuning stops trials early" if any("methods" in facts for facts in described) else ""
-    if command == "probe":
-        ending = " to train, and more to measure"
+    ending = " to train, and more to measure" if command == "probe" else ""
     for facts in described:
         methods = facts.pop("methods", ())
         click.echo(f"{facts.pop('recipe')}: " + ", ".join(f"{name} {value}" for name, value in facts.items()))

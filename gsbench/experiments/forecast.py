@@ -10,22 +10,28 @@ from gsbench.engine.estimate import expected_seconds
 from gsbench.engine.request import Request
 from gsbench.engine.session import Session
 from gsbench.experiments.experiment import Workload
+from gsbench.experiments.tuning.budget import is_cheap
 from gsbench.experiments.tuning.search import Search
+from gsbench.experiments.tuning.trials import trial_setup
 from gsbench.experiments.tuning.tuner import ROUNDS
 from gsbench.recipe.plan import Plan
 
 # Only the time of a trial's steps matters here, and at such a rate none fails.
 _HARMLESS_RATE = 1e-9
+# Racing stops most trials early. All rounds then cost about as much as this many that run to the end.
+_WHOLE_ROUNDS_IN_A_RACE = 2
 
 
 def _tuning_chunks(plan: Plan, search: Search) -> list[Chunk]:
     """Chunks of the shapes that tuning would run."""
     study, *others = search.tuning_budget.draw(plan)
     per_round = math.ceil(search.tuning_budget.trials / ROUNDS)
+    of_trials = trial_setup(search.setup, search.criterion, is_cheap(plan, search.setup))
+    rounds = _WHOLE_ROUNDS_IN_A_RACE if search.criterion.target else ROUNDS
     chunks = []
     for method in search.methods:
         trials = [method.at_rate(_HARMLESS_RATE * (1 + index)) for index in range(per_round)]
-        chunks += ROUNDS * Request(search.setup, trials, study.tuning_seeds).chunks()
+        chunks += rounds * Request(of_trials, trials, study.tuning_seeds).chunks()
         chunks += Request(search.setup, trials[:1], study.fresh_seeds).chunks()
     return chunks * (1 + len(others))
 

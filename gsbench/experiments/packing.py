@@ -4,7 +4,6 @@ import os
 import platform
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from importlib import metadata
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from gsbench.core.recipe_text import recipe_text
 from gsbench.core.writing import free_name, safe_name
 from gsbench.plugins.built_in import Kind
 from gsbench.plugins.inputs import place_of, source_of
+from gsbench.plugins.packages import installed_version
 from gsbench.plugins.places import location_of
 from gsbench.plugins.registry import ClassRef, resolve
 from gsbench.problems.data.sources import NAMED, DataFinder, declared_digest
@@ -89,7 +89,7 @@ class _Packer:
     """
 
     def __init__(self, finder: DataFinder, plans: Sequence[Plan], used: Sequence[PluginInputs]) -> None:
-        packages = {name: metadata.version(name) for name in ("torch", "numpy", "scipy")}
+        packages = {name: installed_version(name) or "" for name in ("torch", "numpy", "scipy")}
         self.packed = Reproduction(
             [], python=platform.python_version(), packages={"gsbench": gsbench.__version__, **packages}
         )

@@ -37,7 +37,7 @@ def _distributions_by_package() -> dict[str, list[str]]:
 
 
 @cache
-def _requirements(name: str) -> list[str]:
+def _requirements(name: str, version: str) -> list[str]:
     names = []
     for line in metadata.requires(name) or ():
         try:
@@ -50,7 +50,7 @@ def _requirements(name: str) -> list[str]:
 
 
 def forget_packages() -> None:
-    for cached in (installed_version, _distributions_by_package, _requirements):
+    for cached in (installed_version, _distributions_by_package):
         cached.cache_clear()
 
 
@@ -74,7 +74,7 @@ def versions_behind(packages: Iterable[str]) -> dict[str, str]:
         version = installed_version(name)
         if version and name not in versions and name not in _ALWAYS_COUNTED:
             versions[name] = version
-            waiting += _requirements(name)
+            waiting += _requirements(name, version)
     return versions
 
 

@@ -147,6 +147,7 @@ def test_a_finished_chunk_frees_its_instance_without_the_garbage_collector(monke
 
     monkeypatch.setattr(PhaseRetrieval, "instance", watched)
     monkeypatch.setattr("gsbench.engine.chunks._DATA_BYTES", {"cpu": 1})
+    monkeypatch.setattr("gsbench.engine.runner._KEPT_INSTANCES", 1)
     gc.disable()
     try:
         run(IAN, {"name": "torch.optim.Adafactor"}, seeds=4, options={"jobs": 1})

@@ -88,7 +88,6 @@ class TorchStepper(Stepper):
             made = self._object_on(row, place)
             self._objects.append(made)
             self._attempt(place, made.construct)
-        self._now = self._weights()
 
     def _stop(self, place: int) -> None:
         self._objects[place] = None
@@ -113,10 +112,11 @@ class TorchStepper(Stepper):
             self._stop(place)
 
     def _weights(self) -> Tensor:
-        """A copy of all objects' weights."""
-        whole = len(self._settings) == len(self._storage)
-        now = self._storage.clone() if whole else self._storage[self._settings]
+        """All objects' weights, which may be their storage itself."""
         left = [place for place, made in enumerate(self._objects) if made and made.has_left_its_row]
+        if len(self._settings) == len(self._storage) and not left:
+            return self._storage
+        now = self._storage[self._settings]
         rows = self._rows(now) if left else ()
         for place in left:
             rows[place].copy_(cast(TorchObject, self._objects[place]).weights())
@@ -132,7 +132,7 @@ class TorchStepper(Stepper):
         # Each step has new tensors, because a class may keep the last step's gradient without a copy.
         given = self._own(gradient)
         views = list(zip(*map(self._rows, self._layout.views(given)), strict=True))
-        rows, starts = self._rows(given), self._rows(self._now)
+        rows, starts = self._rows(given), self._rows(self._before)
         if loss is not None:
             losses = self._rows(loss[..., 0].T)
             originals = self._rows(given.clone())
@@ -160,17 +160,18 @@ class TorchStepper(Stepper):
     def step(self, w: Lanes, oracle: LaneOracle, factor: Scalar) -> Move:
         if not self._objects:
             self._construct(w)
-        before = self._now
+        self._before = _rearranged(w.values.transpose(0, 1), w.layout, self._layout)
         self._advance(w, oracle, float(factor))
-        self._now = self._weights()
-        w.copy_(self._as_lanes(self._now, w))
+        after = self._weights()
         # Only its length is recorded, so the change may stay in the objects' layout.
-        return Move(Lanes(torch.sub(self._now, before, out=before).transpose(0, 1), self._layout))
+        change = Lanes((after - self._before).transpose(0, 1), self._layout)
+        w.copy_(self._as_lanes(after, w))
+        return Move(change)
 
     def point(self, w: Lanes) -> Lanes:
         if not any(made and hasattr(made.optimizer, "eval") for made in self._objects):
             return w.clone()
-        points = self._now.clone()
+        points = self._own(w)
         for made, row in zip(self._objects, self._rows(points), strict=True):
             if made:
                 row.copy_(made.point(self._guarded))
@@ -191,7 +192,7 @@ class TorchStepper(Stepper):
             return
         each = 1 if self._guard else self._seeds
         self._objects = [made for k in settings for made in self._objects[k * each : (k + 1) * each]]
-        self._settings, self._now = [self._settings[k] for k in settings], self._now[list(settings)]
+        self._settings = [self._settings[k] for k in settings]
 
     def state_dict(self) -> dict[str, Any]:
         objects = [made and made.state_dict() for made in self._objects]
@@ -205,7 +206,6 @@ class TorchStepper(Stepper):
             made = self._object_on(row, place)
             made.load_state_dict(state or {})
             self._objects.append(made if state else None)
-        self._now = self._weights()
 
 
 class _AskingParameter(nn.Parameter):
@@ -244,7 +244,7 @@ class LoneStepper(TorchStepper):
         batch = oracle.draw(self._rules[0].batch_size)._replace(always_advances=True)
         # The evaluation behind a first read of `.grad`, which also serves a first closure at the same weights.
         read: list[tuple[Tensor, Tensor, Lanes]] = []
-        latest = self._now.new_zeros(())  # The latest gradient's norm.
+        latest = self._before.new_zeros(())  # The latest gradient's norm.
 
         def evaluate(moved: bool) -> tuple[Tensor, Tensor, Lanes]:
             _ask_with(made, None)
@@ -269,7 +269,7 @@ class LoneStepper(TorchStepper):
 
         @torch.set_grad_enabled(self._second_order)
         def closure() -> Tensor:
-            moved = not same_bits(made.weights(), self._now[0, 0])
+            moved = not same_bits(made.weights(), self._before[0, 0])
             loss = give(*read[0] if read and not moved else evaluate(moved))
             read.clear()
             return loss
@@ -280,6 +280,6 @@ class LoneStepper(TorchStepper):
         with torch.set_grad_enabled(self._second_order):
             self._attempt(0, lambda: made.step(factor, closure if takes_closure else None), latest)
         _ask_with(made, None)
-        made.decay(self._now[0, 0], factor)
+        made.decay(self._before[0, 0], factor)
         for parameter in made.parameters:
             parameter.grad = None

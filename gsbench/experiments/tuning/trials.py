@@ -48,6 +48,16 @@ class _TrialGroup:
 _TrialsByGroup = dict[_TrialGroup, list[Trial]]
 
 
+def trial_setup(setup: RunSetup, criterion: Criterion, cheap: bool) -> RunSetup:
+    """A trial records no more than its score needs."""
+    if criterion.target is not None or criterion.name == AREA:
+        most = _EVALUATIONS_FOR_A_CURVE
+    else:
+        most = _EVALUATIONS_FOR_A_FINAL_VALUE if cheap else 1
+    metrics = tuple(dict.fromkeys(("objective", criterion.metric)))
+    return replace(setup, metrics=metrics, evaluations=min(setup.evaluations, most), diagnostics=False)
+
+
 class TrialRunner:
     """Scores the trials of several tuners.
 
@@ -63,10 +73,7 @@ class TrialRunner:
         self, setup: RunSetup, criterion: Criterion, tuners: Sequence[Tuner], session: Session, cheap: bool
     ) -> None:
         self._criterion, self._session, self._cheap = criterion, session, cheap
-        needs_a_curve = criterion.target is not None or criterion.name == AREA
-        most = _EVALUATIONS_FOR_A_CURVE if needs_a_curve else _EVALUATIONS_FOR_A_FINAL_VALUE if cheap else 1
-        metrics = tuple(dict.fromkeys(("objective", criterion.metric)))
-        self._setup = replace(setup, metrics=metrics, evaluations=min(setup.evaluations, most), diagnostics=False)
+        self._setup = trial_setup(setup, criterion, cheap)
         self._groups = {tuner: _TrialGroup(self._setup, tuner.study.tuning_seeds, tuner.trials) for tuner in tuners}
 
     def _record(self, trial: Trial, runs: Sequence[Run], setup: RunSetup) -> None:
