@@ -67,7 +67,7 @@ def listing(kind: str | None, as_json: bool) -> None:
     if as_json:
         click.echo(orjson.dumps(listed, default=str))
         return
-    shared = {"weight_decay": 0.0, "schedule": None, "replica": 0}
+    shared = {"weight_decay": 0.0, "schedule": None, "grad_clip": None, "groups": None, "replica": 0}
     out = console()
     for name, items in listed.items():
         rows = []
@@ -80,7 +80,7 @@ def listing(kind: str | None, as_json: bool) -> None:
         print_table(out, Table("", [name, ""], rows, text_columns=2))
         if name == "optimizers":
             out.print(
-                "All take weight_decay, schedule and replica. Any torch.optim class works by its import path.",
+                "All take weight_decay, schedule, grad_clip, groups and replica. Any torch.optim class works by its import path.",
                 soft_wrap=True,
             )
         out.print()
