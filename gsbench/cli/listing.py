@@ -80,7 +80,8 @@ def listing(kind: str | None, as_json: bool) -> None:
         print_table(out, Table("", [name, ""], rows, text_columns=2))
         if name == "optimizers":
             out.print(
-                "All take weight_decay, schedule, grad_clip, groups and replica. Any torch.optim class works by its import path.",
+                "All take weight_decay, schedule, grad_clip, groups and replica. "
+                "Any torch.optim class works by its import path.",
                 soft_wrap=True,
             )
         out.print()

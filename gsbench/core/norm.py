@@ -10,6 +10,7 @@ from torch.linalg import vector_norm
 
 # Short enough that a float32 sum of squares keeps seven digits.
 _BLOCK = 256
+_SMALL = 2**18
 # More lanes than this are those of a small problem, where a kernel for each hundred costs more than a copy.
 _MOST_LANES_APART = 128
 # Below these norms, squares that underflowed could matter.
@@ -67,7 +68,8 @@ def _quick_norm(parts: Sequence[Tensor], lanes: bool) -> Tensor:
 
 def _fused_norm(parts: Sequence[Tensor], lanes: bool, order: float, dtype: torch.dtype) -> Tensor:
     result: Tensor
-    if lanes and parts[0].dtype != dtype and parts[0].shape[:-1].numel() <= _MOST_LANES_APART:
+    is_large = parts[0].numel() > _SMALL
+    if lanes and is_large and parts[0].dtype != dtype and parts[0].shape[:-1].numel() <= _MOST_LANES_APART:
         # `vector_norm` would first copy its input to the wider type. This kernel widens each value as it reads it.
         rows = parts[0].reshape(-1, parts[0].shape[-1]).unbind()
         result = torch.stack(torch._foreach_norm(rows, order, dtype)).view(*parts[0].shape[:-1], 1)
@@ -80,8 +82,9 @@ def _fused_norm(parts: Sequence[Tensor], lanes: bool, order: float, dtype: torch
 
 
 def _safe_norm(parts: Sequence[Tensor], lanes: bool, dtype: torch.dtype) -> Tensor:
-    """On CUDA, float64 holds the square of any float32. Elsewhere it may not exist, as on Apple's MPS."""
-    if parts[0].is_cuda and dtype != torch.float64:
+    """float64 holds the square of any float32. A CPU copies to it first, and Apple's MPS lacks it."""
+    is_small = lanes and parts[0].is_cpu and parts[0].numel() <= _SMALL
+    if (parts[0].is_cuda or is_small) and dtype != torch.float64:
         return _fused_norm(parts, lanes, 2, torch.float64).to(dtype)
     parts = [part.to(dtype) for part in parts]
     limits = torch.finfo(dtype)

@@ -38,7 +38,7 @@ _OUT_OF_MEMORY = "Out of memory on a single run. Choose a smaller batch or probl
 _EARLY = 10
 _CHUNKS_AT_ONCE = 8
 # Chunks on the same seeds share their data, as tuning's rounds do.
-_KEPT_BYTES, _KEPT_INSTANCES = 2**27, 16
+_KEPT_BYTES, _KEPT_INSTANCES = 2**27, 64
 _instances: OrderedDict[Any, tuple[object, Instance]] = OrderedDict()
 
 
@@ -82,14 +82,14 @@ def _placement(chunk: Chunk, device: str) -> Placement:
 
 def _instance(setup: RunSetup, placement: Placement, seeds: Sequence[int]) -> Instance:
     problem = build_problem(setup.problem)
-    key = (tuple(seeds), placement)
-    if key in _instances and _instances[key][0] is problem:
+    key = (id(problem), tuple(seeds), placement)
+    if key in _instances:
         _instances.move_to_end(key)
         return _instances[key][1]
     room = _KEPT_BYTES - len(seeds) * setup.info.bytes_per_seed
     while _instances and (len(_instances) >= _KEPT_INSTANCES or _kept_bytes() > room):
         _instances.popitem(last=False)
-    instance = problem.instance(*key)
+    instance = problem.instance(tuple(seeds), placement)
     if not instance.keeps_state:
         _instances[key] = (problem, instance)
     return instance

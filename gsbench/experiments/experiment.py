@@ -19,9 +19,11 @@ from gsbench.engine.session import Session
 from gsbench.experiments.export import write_recipe
 from gsbench.experiments.packing import pack
 from gsbench.experiments.tuning.budget import is_cheap
-from gsbench.experiments.tuning.search import Search
+from gsbench.experiments.tuning.search import Found, Search
+from gsbench.experiments.tuning.turns import finished, together
 from gsbench.problems.data.sources import DataFinder
 from gsbench.recipe.plan import Plan, require_batches_fit
+from gsbench.recipe.problems import PROBLEMS_KEPT
 from gsbench.recipe.specs import RunSetup
 from gsbench.reporting.results import Interrupted, Results
 from gsbench.results.collection import members_of
@@ -177,21 +179,38 @@ def _refined_experiment(
         requests = revised
 
 
+def _tuned(session: Session, workloads: Sequence[Workload]) -> list[Found]:
+    """What each search found. Small problems on the CPU are tuned together, a few at a time."""
+
+    def is_small(workload: Workload) -> bool:
+        return is_cheap(workload.plan, workload.setup) and workload.setup.device == "cpu"
+
+    found: list[Found] = []
+    for small, alike in groupby(workloads, key=is_small):
+        searches = [workload.search for workload in alike if workload.search]
+        at_once = PROBLEMS_KEPT if small else 1
+        for first in range(0, len(searches), at_once):
+            found += finished(together(search.turns(session) for search in searches[first : first + at_once]), session)
+    return found
+
+
 def run_workloads(session: Session, manifest: Manifest, workloads: Sequence[Workload], occasion: str) -> Results:
     """`occasion` goes into the description of the winners' recipes, as in "sweep of"."""
     requests: list[Request] = []
     winners = []
-    for workload in workloads:
-        manifest.notes += workload.notes
-        if workload.as_given:
-            requests.append(workload.as_given)
-        if workload.search:
-            found = workload.search.run(session)
-            manifest.findings.tuning += found.findings
-            requests += found.requests
-            winners.append((workload.plan, workload.setup, found.recommended))
-    cheap = [workload.setup for workload in workloads if is_cheap(workload.plan, workload.setup)]
-    results = _refined_experiment(session, manifest, requests, cheap)
+    with session.workers.kept():
+        tuned = iter(_tuned(session, workloads))
+        for workload in workloads:
+            manifest.notes += workload.notes
+            if workload.as_given:
+                requests.append(workload.as_given)
+            if workload.search:
+                found = next(tuned)
+                manifest.findings.tuning += found.findings
+                requests += found.requests
+                winners.append((workload.plan, workload.setup, found.recommended))
+        cheap = [workload.setup for workload in workloads if is_cheap(workload.plan, workload.setup)]
+        results = _refined_experiment(session, manifest, requests, cheap)
     for plan, setup, settings in winners:
         description = f"The winners of a {occasion} {plan.name}."
         results.recipes.append(write_recipe(session.store, results.experiments[0], plan, setup, settings, description))

@@ -28,7 +28,7 @@ from gsbench.recipe.specs import ProblemInfo, ProblemSpec
 # The size of the trials that show whether a plug-in still behaves as it did.
 TRIAL_STEPS, TRIAL_SAMPLES = 3, 8
 
-_KEPT = 2
+PROBLEMS_KEPT = 5
 # A problem holds its parsed files, so each process builds it once.
 _built: OrderedDict[str, Problem] = OrderedDict()
 
@@ -88,7 +88,7 @@ def build_problem(spec: ProblemSpec) -> Problem:
             if digest_path(spec.params[key]) != expected:
                 raise InputError(f"{spec.params[key]} changed after the command began. Run it again.")
         _built[name] = spec.class_ref.load().model_validate(spec.params)
-        if len(_built) > _KEPT:
+        if len(_built) > PROBLEMS_KEPT:
             _built.popitem(last=False)
     return _built[name]
 

@@ -140,7 +140,8 @@ def test_recurrent_layers_stay_in_float32_under_bfloat16():
 
 
 @pytest.mark.parametrize("seeds", [2, 100])
-def test_the_norm_of_a_gpu_holds_any_float32(seeds):
+def test_the_norm_of_a_gpu_holds_any_float32(monkeypatch, seeds):
+    monkeypatch.setattr(norm, "_SMALL", 0)
     lanes = (torch.randn(seeds, 3, 70) * torch.tensor([1e-30, 1, 1e30]).view(1, 3, 1))[..., :64]
     expected = lanes.double().square().sum(-1, keepdim=True).sqrt()
     torch.testing.assert_close(norm._fused_norm([lanes], True, 2, torch.float64), expected, rtol=1e-12, atol=0)

@@ -17,6 +17,7 @@ from gsbench.experiments.tuning.method import methods_of
 from gsbench.experiments.tuning.space import Scale, Space, measure_scale
 from gsbench.experiments.tuning.trials import TrialRunner
 from gsbench.experiments.tuning.tuner import ROUNDS, Trial, Tuner
+from gsbench.experiments.tuning.turns import Turns, together
 from gsbench.plugins.loader import user_traceback
 from gsbench.recipe.entry import Entry
 from gsbench.recipe.plan import Plan
@@ -111,21 +112,26 @@ class Search:
             for method in self.methods
         ]
 
-    def run(self, session: Session) -> Found:
+    def _study(self, runner: TrialRunner, tuner: Tuner) -> Turns[None]:
+        for round_ in range(ROUNDS):
+            yield from runner.score(tuner, self._proposed(tuner, round_))
+
+    def _method(self, runner: TrialRunner, tuners: Sequence[Tuner], cheap: bool) -> Turns[Tuner]:
+        """Returns the study that is recommended."""
+        yield from together(self._study(runner, tuner) for tuner in tuners)
+        if cheap and len(tuners) > 1:
+            chosen = yield from runner.play_off(tuners)
+        else:
+            chosen = min(tuners, key=lambda tuner: tuner.best.standing)
+        yield from runner.finish_scan(chosen)
+        return chosen
+
+    def turns(self, session: Session) -> Turns[Found]:
         by_method = self._tuners(session)
         cheap = is_cheap(self._plan, self.setup)
         tuners = [tuner for own in by_method for tuner in own]
-        runner = TrialRunner(self.setup, self.criterion, tuners, session, cheap)
-        with session.workers.kept():
-            for round_ in range(ROUNDS):
-                runner.score(
-                    {tuner: self._proposed(tuner, round_) for tuner in tuners}, f"tuning {round_ + 1}/{ROUNDS}"
-                )
-            if cheap and self.tuning_budget.studies > 1:
-                chosen = runner.play_off(by_method)
-            else:
-                chosen = [min(own, key=lambda tuner: tuner.best.standing) for own in by_method]
-            runner.finish_scans(chosen)
+        runner = TrialRunner(self.setup, self.criterion, tuners, cheap)
+        chosen = yield from together(self._method(runner, own, cheap) for own in by_method)
         where = self.setup.problem.class_ref.name, self._plan.name
         records = [
             findings(own, tuner, self.criterion, *where, axes)

@@ -1,15 +1,15 @@
-"""Runs and scores trials with as little work as will find the best. All studies and methods advance together."""
+"""Runs and scores trials with as little work as will find the best."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from gsbench.core.settings import assign, lookup
 from gsbench.engine.request import Request
-from gsbench.engine.session import Session
 from gsbench.experiments.tuning.criterion import Criterion, Score
 from gsbench.experiments.tuning.racing import Race
 from gsbench.experiments.tuning.tuner import Trial, Tuner, best_of
+from gsbench.experiments.tuning.turns import Turns
 from gsbench.recipe.specs import OptimizerSpec, RunSetup
 from gsbench.results.record import Run, cost_column
 from gsbench.results.stats.groups import AREA
@@ -45,9 +45,6 @@ class _TrialGroup:
         return min((trial.score.value for trial in self.trials if not trial.stopped_early), default=math.inf)
 
 
-_TrialsByGroup = dict[_TrialGroup, list[Trial]]
-
-
 def trial_setup(setup: RunSetup, criterion: Criterion, cheap: bool) -> RunSetup:
     """A trial records no more than its score needs."""
     if criterion.target is not None or criterion.name == AREA:
@@ -65,14 +62,11 @@ class TrialRunner:
         setup: The problem and budget.
         criterion: What trials are scored by.
         tuners: One for each method and study.
-        session: Where runs are made and stored.
         cheap: Whether runs cost so little that none need be screened.
     """
 
-    def __init__(
-        self, setup: RunSetup, criterion: Criterion, tuners: Sequence[Tuner], session: Session, cheap: bool
-    ) -> None:
-        self._criterion, self._session, self._cheap = criterion, session, cheap
+    def __init__(self, setup: RunSetup, criterion: Criterion, tuners: Sequence[Tuner], cheap: bool) -> None:
+        self._criterion, self._cheap = criterion, cheap
         self._setup = trial_setup(setup, criterion, cheap)
         self._groups = {tuner: _TrialGroup(self._setup, tuner.study.tuning_seeds, tuner.trials) for tuner in tuners}
 
@@ -94,78 +88,64 @@ class TrialRunner:
         race = Race(target, group.setup.unit, group.setup.budget, group.to_beat, [setting.key for setting in settings])
         return Request(group.setup, settings, group.seeds, pruner=race)
 
-    def _run(self, batch: _TrialsByGroup, title: str, racing: bool) -> None:
-        batch = {group: trials for group, trials in batch.items() if trials}
-        requests = [self._request(group, trials, racing) for group, trials in batch.items()]
-        for (group, trials), rows in zip(batch.items(), self._session.runs(requests, title), strict=True):
+    def _run(self, group: _TrialGroup, trials: Sequence[Trial], racing: bool) -> Turns[None]:
+        if trials:
+            (rows,) = yield [self._request(group, trials, racing)]
             for trial, runs in zip(trials, rows, strict=True):
                 self._record(trial, runs, group.setup)
 
-    def _race_to_a_winner(self, batch: _TrialsByGroup, title: str) -> None:
+    def _race_to_a_winner(self, group: _TrialGroup, trials: Sequence[Trial]) -> Turns[None]:
         """A trial that was stopped for a leader which then diverged runs again, so the best is that of whole runs."""
         for race in range(_MOST_RACES + 1):
-            self._run(batch, title, racing=race < _MOST_RACES)
-            bars = {group: group.to_beat for group in batch}
-            batch = {
-                group: [t for t in group.trials if t.stopped_early and t.score.value <= bar]
-                for group, bar in bars.items()
-            }
+            yield from self._run(group, trials, racing=race < _MOST_RACES)
+            bar = group.to_beat
+            trials = [trial for trial in group.trials if trial.stopped_early and trial.score.value <= bar]
 
-    def _look_closer(self, groups: Sequence[_TrialGroup], title: str) -> None:
+    def _look_closer(self, group: _TrialGroup) -> Turns[None]:
         """Where the best arrives within the first few evaluations, every trial runs again with more of them."""
-        while groups := [h for h in groups if best_of(h.trials).coarse and h.setup.evaluations < _MOST_EVALUATIONS]:
-            for group in groups:
-                group.setup = replace(group.setup, evaluations=4 * group.setup.evaluations)
-                for trial in group.trials:
-                    trial.stopped_early = True  # Its old score sets no bar.
-            self._race_to_a_winner({group: group.trials for group in groups}, title)
+        while best_of(group.trials).coarse and group.setup.evaluations < _MOST_EVALUATIONS:
+            group.setup = replace(group.setup, evaluations=4 * group.setup.evaluations)
+            for trial in group.trials:
+                trial.stopped_early = True  # Its old score sets no bar.
+            yield from self._race_to_a_winner(group, group.trials)
 
-    def _screen(self, batch: _TrialsByGroup, title: str) -> _TrialsByGroup:
+    def _screen(self, group: _TrialGroup, trials: Sequence[Trial]) -> Turns[list[Trial]]:
         """Each trial runs as if the budget were shorter, schedule and all. The best third so far go on."""
         evaluations = math.ceil(self._setup.evaluations * _SCREENING_SHARE)
         short = replace(self._setup, budget=self._setup.budget * _SCREENING_SHARE, evaluations=evaluations)
-        requests = [
-            Request(short, [_shortened(t.setting) for t in trials], group.seeds) for group, trials in batch.items()
-        ]
-        for (group, trials), rows in zip(batch.items(), self._session.runs(requests, title), strict=True):
-            for trial, runs in zip(trials, rows, strict=True):
-                self._record(trial, runs, short)
-            group.screenings += [trial.standing[1:] for trial in trials]
-            for trial in trials:
-                trial.stopped_early = trial.standing[1:] > sorted(group.screenings)[(len(group.screenings) - 1) // 3]
-        return {group: [trial for trial in trials if not trial.stopped_early] for group, trials in batch.items()}
+        (rows,) = yield [Request(short, [_shortened(trial.setting) for trial in trials], group.seeds)]
+        for trial, runs in zip(trials, rows, strict=True):
+            self._record(trial, runs, short)
+        group.screenings += [trial.standing[1:] for trial in trials]
+        for trial in trials:
+            trial.stopped_early = trial.standing[1:] > sorted(group.screenings)[(len(group.screenings) - 1) // 3]
+        return [trial for trial in trials if not trial.stopped_early]
 
-    def score(self, proposed: Mapping[Tuner, list[Trial]], title: str) -> None:
-        """Scores new trials, and adds them to their tuners."""
-        batch = {self._groups[tuner]: trials for tuner, trials in proposed.items()}
-        for group, trials in batch.items():
-            group.trials.extend(trials)
+    def score(self, tuner: Tuner, trials: Sequence[Trial]) -> Turns[None]:
+        """Scores new trials, and adds them to their tuner."""
+        group = self._groups[tuner]
+        group.trials.extend(trials)
         if self._criterion.target:
-            self._race_to_a_winner(batch, title)
+            yield from self._race_to_a_winner(group, trials)
             if self._cheap:
-                self._look_closer(list(batch), title)
-        elif self._cheap or any(trial.scan for trials in batch.values() for trial in trials):
-            # A short run likes a higher rate than a long one does. The scan, always at full length, corrects that.
-            self._run(batch, title, racing=False)
-        else:
-            self._run(self._screen(batch, f"{title}, screening"), title, racing=False)
+                yield from self._look_closer(group)
+            return
+        # A short run likes a higher rate than a long one does. The scan, always at full length, corrects that.
+        if not self._cheap and not any(trial.scan for trial in trials):
+            trials = yield from self._screen(group, trials)
+        yield from self._run(group, trials, racing=False)
 
-    def finish_scans(self, tuners: Sequence[Tuner]) -> None:
+    def finish_scan(self, tuner: Tuner) -> Turns[None]:
         """Runs to the end what racing stopped on the rate line, to see which rates work."""
-        batch = {self._groups[tuner]: [trial for trial in tuner.rate_line if trial.stopped_early] for tuner in tuners}
-        self._run(batch, "stable rates", racing=False)
+        stopped = [trial for trial in tuner.rate_line if trial.stopped_early]
+        yield from self._run(self._groups[tuner], stopped, racing=False)
 
-    def play_off(self, methods: Sequence[Sequence[Tuner]]) -> list[Tuner]:
-        """For each method, the study whose winner does best on the tuning seeds of all its studies."""
-        groups = [
-            _TrialGroup(
-                min((self._groups[tuner].setup for tuner in tuners), key=lambda setup: setup.evaluations),
-                [seed for tuner in tuners for seed in tuner.study.tuning_seeds],
-                [replace(tuner.best, stopped_early=True) for tuner in tuners],
-            )
-            for tuners in methods
-        ]
-        self._race_to_a_winner({group: group.trials for group in groups}, "recommending")
-        return [
-            tuners[group.trials.index(best_of(group.trials))] for tuners, group in zip(methods, groups, strict=True)
-        ]
+    def play_off(self, tuners: Sequence[Tuner]) -> Turns[Tuner]:
+        """Of one method's studies, that whose winner does best on the tuning seeds of them all."""
+        group = _TrialGroup(
+            min((self._groups[tuner].setup for tuner in tuners), key=lambda setup: setup.evaluations),
+            [seed for tuner in tuners for seed in tuner.study.tuning_seeds],
+            [replace(tuner.best, stopped_early=True) for tuner in tuners],
+        )
+        yield from self._race_to_a_winner(group, group.trials)
+        return tuners[group.trials.index(best_of(group.trials))]
