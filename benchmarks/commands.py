@@ -31,10 +31,12 @@ def _against_benchopt(folder: Path, settings: int, target: float, repeats: int) 
     line += ["-d", f"instances[number={list(range(16))}]", "-s", f"ian_sgd[rate={rates}]"]
     line += ["--no-plot", "--no-cache", "--no-timeout", "--output", "grid"]
     environment = os.environ | {"PYTHONPATH": str(_HERE.parent)}
-    works = {
-        "ours": lambda: command("run", recipe, "--force", out=str(benchmark / "ours")),
-        "theirs": lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL, env=environment),
-    }
+
+    def benchopt() -> None:
+        shutil.rmtree(benchmark / "outputs", ignore_errors=True)  # It would keep the old file, and write another.
+        subprocess.run(line, check=True, stdout=subprocess.DEVNULL, env=environment)
+
+    works = {"ours": lambda: command("run", recipe, "--force", out=str(benchmark / "ours")), "theirs": benchopt}
     times = side_by_side(works, repeats, warm_up=False)
     table = pd.read_parquet(benchmark / "outputs" / "grid.parquet")
     theirs = table[table.stop_val == workload.EVALUATIONS].sort_values(["p_solver_rate", "p_dataset_number"])

@@ -22,13 +22,15 @@ CLIPPED_ADAMW = AdamW(lr=1e-3, weight_decay=0, grad_clip=1, batch_size=32)
 
 class RandomImages(ImageClassification):
     def build(self, rng: np.random.Generator) -> Data:
-        return Data((rng.integers(256, size=(1024, 32, 32, 3), dtype=np.uint8), rng.integers(10, size=1024)), truth=10)
+        return Data(
+            (rng.integers(256, size=(1024, 32, 32, 3), dtype=np.uint8), rng.integers(10, size=1024)), num_classes=10
+        )
 
 
 class RandomText(TransformerLM):
     def build(self, rng: np.random.Generator) -> Data:
         tokens = rng.integers(65, size=(1024, self.window + 1))
-        return Data((tokens[:, :-1], tokens[:, 1:]), truth=65)
+        return Data((tokens[:, :-1], tokens[:, 1:]), num_classes=65)
 
 
 class Runs:

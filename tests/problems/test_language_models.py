@@ -7,6 +7,7 @@ from helpers import run
 from torch.testing import assert_close
 
 from gsbench.core.errors import InputError
+from gsbench.problems.data.tokens import read_tokens
 from gsbench.problems.language_model import TransformerLM
 from gsbench.problems.transformer import GPT
 
@@ -80,3 +81,13 @@ def test_bad_token_files_are_named(content, message):
 def test_heads_must_divide_the_width():
     with pytest.raises(InputError, match="multiple of heads"):
         losses("text.txt", heads=3)
+
+
+@pytest.mark.parametrize("letters", [3, 300])
+def test_a_text_is_numbered_in_pieces_and_in_a_narrow_type(monkeypatch, letters):
+    monkeypatch.setattr("gsbench.problems.data.tokens._CHARACTERS_AT_ONCE", 7)
+    points = 0x3B1 + np.random.default_rng(0).permutation(np.arange(2 * letters) % letters)
+    Path("text.txt").write_text("".join(map(chr, points)), encoding="utf-8")
+    tokens = read_tokens(Path("text.txt"))
+    assert tokens.train.tolist() == np.unique(points, return_inverse=True)[1].tolist()
+    assert (tokens.vocabulary, tokens.train.itemsize) == (letters, 1 if letters < 256 else 4)

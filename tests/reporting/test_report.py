@@ -72,3 +72,12 @@ def test_labels_stay_text_in_the_terminal_files_and_figures(awkward_report):
         assert "'=1+1" in cells
         assert "=1+1" not in cells
         assert "a_b & 50%" in cells
+
+
+def test_a_very_large_table_of_curves_is_written_only_on_request(cli, monkeypatch):
+    monkeypatch.setattr("gsbench.reporting.report._MOST_POINTS_UNASKED", 20)
+    monkeypatch.setattr("gsbench.reporting.report.FORMATS", ("csv",))
+    cli("run", write_recipe())
+    assert "would have 21 rows" in cli("report", "--to", "unasked").stderr
+    cli("report", "--to", "asked", "--format", "csv")
+    assert [Path(folder, "curves.csv").exists() for folder in ("unasked", "asked")] == [False, True]
