@@ -16,6 +16,7 @@ from gsbench.core.switches import switched
 from gsbench.engine.devices import configured, fault_of
 from gsbench.engine.options import Options
 from gsbench.engine.session import Session
+from gsbench.engine.workers import Pool
 from gsbench.problems.instances.samples import Samples
 from gsbench.problems.instances.scoring import Scorer
 from gsbench.problems.language_model import CharLSTM
@@ -95,17 +96,31 @@ class Spoils(gsbench.Rule):
 """
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_after_a_kernel_has_spoilt_its_process_the_rest_runs_in_another(monkeypatch, jobs):
+@pytest.fixture
+def spoiling(monkeypatch):
     Path("spoils.py").write_text(SPOILS)
     for module in ("runner", "workers"):
         monkeypatch.setattr(
             f"gsbench.engine.{module}.fault_of",
             lambda device: "lost" if Path(f"spoilt-{os.getpid()}").exists() else None,
         )
-    entries = [{"name": "spoils.py:Spoils", "label": mode, "mode": mode, "lr": 1e-4} for mode in ("spoils", "sound")]
-    runs = run(*entries, seeds=2, options={"jobs": jobs})
+    return [{"name": "spoils.py:Spoils", "label": mode, "mode": mode, "lr": 1e-4} for mode in ("spoils", "sound")]
+
+
+def test_after_a_kernel_has_spoilt_this_process_the_rest_runs_in_another(spoiling):
+    runs = run(*spoiling, seeds=2, options={"jobs": 1})
     assert [own.status for own in runs] == ["failed", "failed", "ok", "ok"]
+
+
+def test_a_spoilt_worker_is_replaced(spoiling, monkeypatch):
+    opened, open_ = [], Pool.open
+    monkeypatch.setattr(Pool, "open", lambda *given: opened.append(1) or open_(*given))
+    monkeypatch.setattr("gsbench.engine.workers.cores", lambda: 2)
+    spoils, sound = spoiling
+    many = sound | {"lr": 2e-4, "batch_size": list(range(1, 41))}  # Chunks start in the order of their rates.
+    runs = run(spoils, many, seeds=1, budget={"steps": 200}, options={"jobs": 2})
+    assert len(opened) == 2
+    assert sum(own.status == "ok" for own in runs) > 30  # On a CPU a few jobs wait in a worker's queue.
 
 
 def test_auto_leaves_a_card_on_which_no_kernel_runs(monkeypatch, caplog):
