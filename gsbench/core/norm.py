@@ -10,6 +10,7 @@ from torch.linalg import vector_norm
 
 # Short enough that a float32 sum of squares keeps seven digits.
 _BLOCK = 256
+# Up to this many values, a copy in float64 is the cheapest way to be safe.
 _SMALL = 2**18
 # More lanes than this are those of a small problem, where a kernel for each hundred costs more than a copy.
 _MOST_LANES_APART = 128

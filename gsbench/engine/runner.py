@@ -95,6 +95,10 @@ def _instance(setup: RunSetup, placement: Placement, seeds: Sequence[int]) -> In
     return instance
 
 
+def forget_instances() -> None:
+    _instances.clear()
+
+
 def _kept_bytes() -> int:
     return sum(len(instance.seeds) * instance.bytes_per_seed for _, instance in _instances.values())
 
@@ -181,8 +185,9 @@ def _turns(job: Job, device: str, observer: Observer | None) -> Generator[None, 
     if outcomes is None:
         return chunk.singles()
     if isinstance(outcomes, _Failure):
-        _instances.clear()
-        gc.collect()  # A graph's memory is free only once nothing refers to it.
+        forget_instances()
+        if device != "cpu":
+            gc.collect()  # A graph's memory is free only once nothing refers to it.
         if _deserves_a_second_try(chunk, device, outcomes):
             return [replace(chunk, first_failure=outcomes.message.splitlines()[-1])]
         if chunk.runs > 1 and not (yield from _is_common(outcomes, job, device)):

@@ -14,7 +14,7 @@ from gsbench.engine.options import Options
 from gsbench.engine.progress import Progress
 from gsbench.engine.request import Request
 from gsbench.engine.reuse import FoundRuns, ReusableRuns
-from gsbench.engine.runner import Job, Result
+from gsbench.engine.runner import Job, Result, forget_instances
 from gsbench.engine.workers import Pool, run_locally
 from gsbench.problems.data.sources import DataFinder
 from gsbench.recipe.plan import Plan
@@ -37,6 +37,7 @@ class Session:
         self.store = Store(options.out)
         self._devices = choose_devices(options.device, remote=options.scheduler is not None)
         self.reusable = ReusableRuns(self.store, options.force)
+        forget_instances()  # In a notebook, those of earlier commands would keep their problems' data alive.
         self.workers = Pool()
         self.computed = 0
         self.failed_trials: list[Run] = []
