@@ -28,9 +28,9 @@ SECTIONS = (
 def main() -> None:
     from tabulate import tabulate
 
-    from gsbench.core.memory import keep_freed_memory
+    from gsbench.core.memory import tune_allocator
 
-    keep_freed_memory()  # As the command does. The peers share the process, so they gain from it too.
+    tune_allocator()  # As the command does. The peers share the process, so they gain from it too.
     for section in sys.argv[1:] or SECTIONS:
         if section not in SECTIONS:
             sys.exit(f"Choose from: {', '.join(SECTIONS)}.")

@@ -7,7 +7,7 @@ import torch
 from click.testing import CliRunner
 
 from gsbench.cli.main import commands
-from gsbench.core.memory import keep_freed_memory
+from gsbench.core.memory import tune_allocator
 
 SHARED = Path(__file__).parents[2] / "shared"
 DATA_DIR = Path(os.environ.get("GSBENCH_DATA_DIR", SHARED / "data")).resolve()
@@ -16,7 +16,7 @@ torch.set_num_threads(1)
 # As the command does: torch's million objects make each collection slow.
 gc.freeze()
 gc.set_threshold(200_000)
-keep_freed_memory()
+tune_allocator()
 
 
 def pytest_runtest_setup(item):

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from gsbench.cli.output import print_results, say, write_files
-from gsbench.core.memory import keep_freed_memory
+from gsbench.core.memory import tune_allocator
 from gsbench.reporting.results import Interrupted, Results
 from gsbench.results.record import encode
 from gsbench.results.stats.wording import printable, setting_text, settings_text
@@ -71,7 +71,7 @@ def execute(
     command: str, calls: Sequence[Callable[..., Results]], as_json: bool, report: bool, details: bool, **options: Any
 ) -> None:
     """Makes each of the `calls` to the Python interface with the `options`, and shows what it returns."""
-    keep_freed_memory()
+    tune_allocator()
     prints_one_document = as_json and len(calls) > 1
     together = Results()
     ok = True

@@ -15,7 +15,7 @@ import torch
 
 from gsbench.core.errors import ExecutionError
 from gsbench.core.forking import OpenFile, files_being_read, signals_held, start_child
-from gsbench.core.memory import keep_freed_memory
+from gsbench.core.memory import tune_allocator
 from gsbench.engine.devices import cores, fault_of
 from gsbench.engine.runner import Job, Result, run_job, run_jobs
 
@@ -32,7 +32,7 @@ def start_worker(parent: int, on_cpu: bool = False, inherited: Sequence[OpenFile
     if on_cpu:
         _hide_gpus()
     start_child(parent, inherited)
-    keep_freed_memory()
+    tune_allocator()
     gc.freeze()  # loky collects garbage, which would copy every page that a fork shares with its parent.
     from joblib.externals.loky import process_executor
 
