@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -147,6 +148,7 @@ def _run_in_workers(waiting: deque[Job], slots: list[str], workers: Pool) -> Ite
                 with signals_held():  # The first job starts the workers.
                     future = pool.submit(run_job, waiting[0], free[-1])
                 running[future] = (waiting.popleft(), free.pop())
+            import_module("scipy.stats")  # The verdict will need it, and until then this process only waits.
             done = wait(running, return_when=FIRST_COMPLETED).done
             for future in sorted(done, key=lambda future: bool(future.exception())):
                 result, has_lost_its_device = future.result()

@@ -8,6 +8,7 @@ and the spread of those fits gives Student's interval.
 import math
 
 import numpy as np
+import scipy
 
 from gsbench.results.findings import NoiseFit, PLFit, SmoothnessFit
 from gsbench.results.stats.wording import number
@@ -53,10 +54,9 @@ def ratio_interval(fits: np.ndarray) -> tuple[float, float]:
 
 
 def _half_width(fits: np.ndarray) -> float:
-    from scipy.special import stdtrit
-
     count = len(fits) - 1
-    return float(stdtrit(count - 1, 0.975) * np.sqrt((count - 1) / count * np.square(fits[1:] - fits[0]).sum()))
+    error = np.sqrt((count - 1) / count * np.square(fits[1:] - fits[0]).sum())
+    return float(scipy.special.stdtrit(count - 1, 0.975) * error)
 
 
 QUANTILE = 0.95
@@ -145,8 +145,6 @@ def tail_index(errors: np.ndarray) -> float:
 
 def fit_noise(norms: np.ndarray, errors: np.ndarray, trajectories: np.ndarray, batch_size: int | str) -> NoiseFit:
     """τ1·‖∇f‖ + τ2 through each point's 95th percentile, then scaled to cover 95% of all `errors`."""
-    from scipy.optimize import nnls
-
     if isinstance(batch_size, str) or not errors.any():
         return NoiseFit(batch_size, QUANTILE, 0.0, 0.0, reason="these gradients are exact")
     measured = np.isfinite(errors).all(axis=1) & (np.median(errors, axis=1) > 0) & (norms > 0)
@@ -158,7 +156,7 @@ def fit_noise(norms: np.ndarray, errors: np.ndarray, trajectories: np.ndarray, b
     design = np.column_stack([norms, np.ones_like(norms)]) / levels[:, None]
     scale = design.max(axis=0)
     used = leaving_one_out(trajectories[measured])
-    taus = np.array([nnls(design[row] / scale, np.ones(row.sum()))[0] / scale for row in used])
+    taus = np.array([scipy.optimize.nnls(design[row] / scale, np.ones(row.sum()))[0] / scale for row in used])
     for own, row in zip(taus, used, strict=True):
         own *= np.quantile(errors[row] / (own[0] * norms[row] + own[1])[:, None], QUANTILE)
     tau1, tau2 = map(float, taus[0])

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # It loads each of its modules on first use.
 
 from gsbench.results.record import LEVEL
 from gsbench.results.stats.curves import median, quantile
@@ -39,7 +39,7 @@ NO_EVIDENCE = Evidence(1.0, 0.0)
 def median_estimate(values: Sequence[float]) -> Estimate:
     """The interval is a pair of order statistics; below six values it is their range, and under 95%."""
     ordered = np.sort(values)
-    tails = special.bdtr(np.arange(len(ordered)), len(ordered), 0.5)
+    tails = scipy.special.bdtr(np.arange(len(ordered)), len(ordered), 0.5)
     skipped = max(0, int(np.searchsorted(tails, LEVEL / 2, "right")) - 1)
     return Estimate(median(ordered), float(ordered[skipped]), float(ordered[-1 - skipped]))
 
@@ -47,9 +47,7 @@ def median_estimate(values: Sequence[float]) -> Estimate:
 @cache
 def share_interval(count: int, total: int) -> tuple[float, float]:
     """Wilson's interval."""
-    from scipy import stats
-
-    low, high = stats.binomtest(count, total).proportion_ci(1 - LEVEL, method="wilson")
+    low, high = scipy.stats.binomtest(count, total).proportion_ci(1 - LEVEL, method="wilson")
     return float(low), float(high)
 
 
@@ -90,7 +88,7 @@ def _standard_error(values: np.ndarray) -> float:
 
 def mean_interval(values: np.ndarray, level: float) -> tuple[float, float]:
     """Student's interval, for two or more finite values."""
-    half = float(special.stdtrit(len(values) - 1, 1 - level / 2)) * _standard_error(values)
+    half = float(scipy.special.stdtrit(len(values) - 1, 1 - level / 2)) * _standard_error(values)
     return float(values.mean()) - half, float(values.mean()) + half
 
 
@@ -99,22 +97,20 @@ def t_test(values: np.ndarray) -> Evidence:
     mean, error = float(values.mean()), _standard_error(values)
     if not error:
         return Evidence(0.0, mean) if mean else NO_EVIDENCE
-    return Evidence(2 * float(special.stdtr(len(values) - 1, -abs(mean) / error)), mean)
+    return Evidence(2 * float(scipy.special.stdtr(len(values) - 1, -abs(mean) / error)), mean)
 
 
 def sign_test(wins: int, losses: int) -> Evidence:
-    return Evidence(min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5))), wins - losses)
+    return Evidence(min(1.0, 2 * float(scipy.special.bdtr(min(wins, losses), wins + losses, 0.5))), wins - losses)
 
 
 def signed_rank_test(differences: np.ndarray) -> Evidence:
     """Wilcoxon's test, without the zeros. Where values tie, its exact form errs on the side of a larger p."""
-    from scipy import stats
-
     differences = differences[differences != 0]
     if not len(differences):
         return NO_EVIDENCE
-    signed_ranks = stats.rankdata(np.abs(differences)) * np.sign(differences)  # Finite, whatever the values are.
-    test = stats.wilcoxon(signed_ranks, method="exact" if len(differences) <= _LARGEST_EXACT else "asymptotic")
+    signed_ranks = scipy.stats.rankdata(np.abs(differences)) * np.sign(differences)  # Finite, whatever the values are.
+    test = scipy.stats.wilcoxon(signed_ranks, method="exact" if len(differences) <= _LARGEST_EXACT else "asymptotic")
     return Evidence(float(test.pvalue), float(signed_ranks.sum()))
 
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from gsbench.results.record import LEVEL, Target
 from gsbench.results.stats.curves import cost_to_target
@@ -40,7 +40,7 @@ def mean_over_problems(samples: Sequence[np.ndarray], level: float = LEVEL) -> M
     if variances.sum() < 1e-24:
         return Mean(value, (value, value))
     freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
-    half = float(special.stdtrit(freedom, 1 - level / 2)) * math.sqrt(variances.sum())
+    half = float(scipy.special.stdtrit(freedom, 1 - level / 2)) * math.sqrt(variances.sum())
     return Mean(value, (value - half, value + half))
 
 
