@@ -1,7 +1,7 @@
 """The large matrix products, which are most of a run's arithmetic.
 
-On AMD processors torch's default float32 product runs at half the rate of oneDNN's, which torch also
-ships. Both are plain float32.
+On AMD processors with AVX-512, torch's default float32 product runs at half the rate of oneDNN's, which
+torch also ships. With AVX2 the default is the faster. Both are plain float32.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ from gsbench.problems.instances.sparse import Features
 
 # oneDNN takes tens of microseconds to set a product up.
 _WORTH_ONEDNN = 2**22
+_ONEDNN_IS_FASTER = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class _OneDnnProduct(torch.autograd.Function):
@@ -37,17 +38,23 @@ def times_all(lanes: Tensor, matrix: Features) -> Tensor:
     return times_transposed(lanes, matrix.mT) if isinstance(matrix, Tensor) else matrix.premultiplied(lanes)
 
 
-def times_transposed(rows: Tensor, matrix: Tensor) -> Tensor:
-    """rows @ matrix.mT"""
-    if rows.ndim == 3:
-        return times_transposed(rows[0], matrix[0])[None] if len(rows) == 1 else rows @ matrix.mT
-    if (
-        rows.shape[0] * matrix.numel() >= _WORTH_ONEDNN
+def _suits_onednn(rows: Tensor, matrix: Tensor) -> bool:
+    return (
+        _ONEDNN_IS_FASTER
+        and rows.shape[-2] * matrix.shape[-2:].numel() >= _WORTH_ONEDNN
         and rows.is_cpu
         and rows.dtype == matrix.dtype == torch.float32
-        and torch.backends.mkldnn.is_available()
         and not torch.is_autocast_enabled("cpu")
-    ):
-        product: Tensor = _OneDnnProduct.apply(rows, matrix)
-        return product
-    return rows @ matrix.mT
+    )
+
+
+def times_transposed(rows: Tensor, matrix: Tensor) -> Tensor:
+    """rows @ matrix.mT, with or without a first axis of seeds."""
+    if rows.ndim == 3 and len(rows) == 1:
+        return times_transposed(rows[0], matrix[0])[None]
+    if not _suits_onednn(rows, matrix):
+        return rows @ matrix.mT
+    if rows.ndim == 3:
+        return torch.stack(list(map(times_transposed, rows, matrix, strict=True)))
+    product: Tensor = _OneDnnProduct.apply(rows, matrix)
+    return product

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from gsbench.core.problem import Data, Instance, Placement
 from gsbench.problems.data.classes import listed, numbered_classes
@@ -13,7 +14,9 @@ from gsbench.problems.data.table import Dataset
 from gsbench.problems.linear import LinearInstance, LinearProblem, PredictionMetric
 from gsbench.problems.tabular import TableProblem
 
+# Below this, the loss lies in digits that a factor next to 1 has lost.
 _LEAST_TRUSTED_LOSS = 0.01
+_MANY_SAMPLES, _FACTORS = 512, 8
 
 
 class _LinearModel(LinearProblem, TableProblem):
@@ -36,14 +39,19 @@ def _has_two_classes(y: Tensor) -> bool:
     return y.is_floating_point()
 
 
-def _mean_logistic_loss(margins: Tensor) -> Tensor:
-    """On a CPU `logsigmoid` takes ten times as long as its two parts, which are as good unless the loss is extreme."""
-    if margins.is_cpu and not margins.requires_grad:
-        loss = -margins.sigmoid().log_().mean(-1)
-        extreme = ~((loss > _LEAST_TRUSTED_LOSS) & loss.isfinite())
-        loss[extreme] = -torch.nn.functional.logsigmoid(margins[extreme]).mean(-1)
-        return loss
-    return -torch.nn.functional.logsigmoid(margins).mean(-1)
+def _mean_logistic_loss(z: Tensor, y: Tensor) -> Tensor:
+    """On a CPU `logsigmoid` is slow. The logarithm of a product of sigmoids is as good, unless the loss is extreme."""
+    count = z.shape[-1]
+    if not z.is_cpu or z.requires_grad or count < _MANY_SAMPLES:
+        return -logsigmoid(z * y).mean(-1)
+    grouped, rest = (z * y).sigmoid_().tensor_split([count - count % _FACTORS], -1)
+    products = torch.cat([grouped.unflatten(-1, (_FACTORS, -1)).prod(-2), rest], -1)
+    is_normal = products.amin(-1) >= torch.finfo(z.dtype).tiny
+    loss = products.log_().sum(-1).div_(-count)
+    extreme = ~(is_normal & (loss > _LEAST_TRUSTED_LOSS))
+    if extreme.any():
+        loss[extreme] = -logsigmoid(z[extreme] * y.expand_as(z)[extreme]).mean(-1)
+    return loss
 
 
 def _own_class(z: Tensor, y: Tensor) -> Tensor:
@@ -57,7 +65,7 @@ class LogisticRegression(_LinearModel):
 
     def mean_loss(self, z: Tensor, y: Tensor) -> Tensor:
         if _has_two_classes(y):
-            return _mean_logistic_loss(z * y)
+            return _mean_logistic_loss(z, y)
         return -z.log_softmax(-2).gather(-2, _own_class(z, y)).mean((-2, -1))
 
     def negative_slope(self, z: Tensor, y: Tensor) -> Tensor:
@@ -68,8 +76,9 @@ class LogisticRegression(_LinearModel):
 
     def accuracy(self, z: Tensor, y: Tensor) -> Tensor:
         """The share of samples whose likeliest class is their own."""
-        right = (z > 0) == (y > 0) if _has_two_classes(y) else z.max(-2).indices == y
-        return right.to(z.dtype).mean(-1)
+        if not _has_two_classes(y):
+            return (z.max(-2).indices == y).to(z.dtype).mean(-1)
+        return z.clone().gt_(0).eq_(y.clamp_min(0)).mean(-1)  # In floats, since kernels on booleans are slow.
 
     def scores(self) -> dict[str, PredictionMetric]:
         return {"accuracy": self.accuracy}

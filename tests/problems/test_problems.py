@@ -147,9 +147,42 @@ def test_a_race_against_exact_gradients_is_pointed_out(cli):
         assert ("gd: a full batch has no noise" in text) == (noise != "none")
 
 
-def test_the_fast_product_is_a_float32_product_with_its_gradients():
-    rows, matrix = torch.randn(300, 100, requires_grad=True), torch.randn(400, 100, requires_grad=True)
-    ours, exact = times_transposed(rows, matrix), rows.double() @ matrix.double().T
+@pytest.mark.parametrize("seeds", [(), (1,), (3,)])
+def test_the_fast_product_is_a_float32_product_with_its_gradients(seeds, monkeypatch):
+    monkeypatch.setattr("gsbench.problems.products._ONEDNN_IS_FASTER", torch.backends.mkldnn.is_available())
+    rows, matrix = (torch.randn(*seeds, count, 100, requires_grad=True) for count in (300, 400))
+    ours, exact = times_transposed(rows, matrix), rows.double() @ matrix.double().mT
     torch.testing.assert_close(ours, exact.float(), rtol=1e-5, atol=1e-4)
     found, expected = (torch.autograd.grad(product.square().mean(), (rows, matrix)) for product in (ours, exact))
     torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("settings", [1, 3, 20])
+@pytest.mark.parametrize("shared", [False, True])
+def test_points_are_evaluated_on_their_own_seeds_data_in_blocks_of_any_size(shared, settings, monkeypatch):
+    monkeypatch.setattr("gsbench.problems.instances.stacked._CPU_BLOCK", 32 * 50)
+    rng = np.random.default_rng(0)
+    np.savez("table.npz", X=rng.normal(size=(50, 4)), y=rng.normal(size=50))
+    source = {"data": Path("table.npz")} if shared else {"data": "synthetic", "rows": 50, "features": 4}
+    problem = build({"name": "quartic_regression", **source})
+    instance = problem.instance(range(7), DOUBLE).only([0, 1, 3, 4, 6])
+    points = [instance.start(settings).map(torch.randn_like) for _ in range(2)]
+    found = instance.evaluate(points, ["objective"])["objective"]
+    for place, seed in enumerate(instance.seeds):
+        x, y = problem.data_for(seed).train
+        for index, point in enumerate(points):
+            expected = ((y - point.values[place].numpy() @ x.T) ** 4).mean(-1) / 4
+            np.testing.assert_allclose(found[place, :, index], expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("samples", [100, 1024, 2003])
+def test_logistic_loss_keeps_its_digits_at_every_scale_of_the_margins(samples):
+    rng = np.random.default_rng(samples)
+    y = rng.choice([-1.0, 1.0], samples)
+    # The third has products of sigmoids that are denormal, and the last is right on every sample.
+    centres, spreads = np.array([[0, 3, -12.5, 0, -1e4, 14], [1, 3, 0.1, 60, 1, 1]])[..., None]
+    z = torch.tensor(rng.normal(centres, spreads, (6, samples)) * y, dtype=torch.float32)
+    problem, labels = build({"name": "logistic_regression", **TABLE}), torch.tensor(y, dtype=torch.float32)
+    expected = np.logaddexp(0, -z.double().numpy() * y).mean(-1)
+    np.testing.assert_allclose(problem.mean_loss(z[None], labels[None, None])[0], expected, rtol=2e-6)
+    np.testing.assert_allclose(problem.accuracy(z, labels), (z.numpy() * y > 0).mean(-1), rtol=1e-6)

@@ -27,6 +27,8 @@ class FeatureInstance(ClosedFormInstance):
 
     def __init__(self, seeds: Sequence[int], placement: Placement, data: Sequence[Data]) -> None:
         self._picker: HostPicker | DevicePicker | None = None
+        own = [[id(array) for array in (*item.train, *item.validation, item.truth)] for item in data]
+        self._seeds_share_data = own.count(own[0]) == len(own)
         features = data[0].train[0]
         outputs = math.prod(data[0].start.shape[:-1])
         if isinstance(features, np.ndarray | Tensor):
@@ -49,9 +51,9 @@ class FeatureInstance(ClosedFormInstance):
         return arrays if self._picker is None or draws is None else (self._picker.pick(draws), *arrays)
 
     def evaluate(self, points: list[Lanes], metrics: Sequence[str]) -> dict[str, Tensor]:
-        if self._picker is None:
+        if not self._seeds_share_data:
             return super().evaluate(points, metrics)
-        # A pass over a sparse matrix costs little more for many points than for one, so the seeds go together.
+        # A pass over the features costs less for each point when there are many, so the seeds go together.
         together = [Lanes(point.values.flatten(0, 1).unsqueeze(0), self.layout) for point in points]
         shape = (*points[0].values.shape[:2], len(points))
         return {name: values.view(shape) for name, values in super().evaluate(together, metrics).items()}

@@ -15,8 +15,8 @@ from gsbench.core.norm import global_norm
 from gsbench.core.problem import Data, Instance, Placement
 from gsbench.core.vector import Lanes
 
-# Points × samples evaluated at once; a few such blocks fit in a core's cache.
-_CPU_BLOCK = 2**18
+# Points × samples evaluated at once. A product is slow on fewer, and more would not stay in the cache.
+_CPU_BLOCK = 2**19
 _DEVICE_BLOCK = 2**27
 
 Arrays = tuple[Tensor, ...]
@@ -42,6 +42,15 @@ def stacked(splits: Sequence[Sequence[Any]], placement: Placement) -> Arrays:
     return tuple(arrays)
 
 
+def _picked(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, by faster kernels than that of indexing."""
+    if table.ndim == 1:
+        return table.take(rows)
+    if table.ndim == 2:
+        return torch.embedding(table, rows)
+    return torch.embedding(table.flatten(1), rows).view(*rows.shape, *table.shape[1:])
+
+
 def row_norms(rows: Tensor) -> Tensor:
     return global_norm([rows], lanes=True)[..., 0]
 
@@ -61,8 +70,7 @@ class StackedInstance(Instance):
         self.bytes_per_seed = sum(array[0].nbytes for array in self.train + self.validation)
         # Seeds lie end to end, so that one gather serves them all.
         self._tables = [
-            (array[0] if (shared := array.stride(0) == 0) else array.flatten(0, 1), shared, tuple(array.shape[2:]))
-            for array in self.train
+            (array[0], True) if array.stride(0) == 0 else (array.flatten(0, 1), False) for array in self.train
         ]
         self._first_rows = torch.arange(len(seeds), device=placement.device).view(-1, 1) * self.size
         self._places = list(range(len(seeds)))
@@ -88,14 +96,8 @@ class StackedInstance(Instance):
         if draws is None:
             self._all_samples = self._all_samples or tuple(array[self._own()] for array in self.train)
             return self._all_samples
-        rows = (draws + self._first_rows).view(-1)
-        shape = draws.shape
-        return tuple(
-            [
-                table.index_select(0, draws.reshape(-1) if shared else rows).view(*shape, *row)
-                for table, shared, row in self._tables
-            ]
-        )
+        rows = draws + self._first_rows
+        return tuple([_picked(table, draws if shared else rows) for table, shared in self._tables])
 
     @abstractmethod
     def measure(self, seeds: Rows, points: Tensor, metrics: Sequence[str]) -> dict[str, Tensor]:
@@ -107,12 +109,11 @@ class StackedInstance(Instance):
         block = max(
             16, (_CPU_BLOCK if rows.is_cpu else _DEVICE_BLOCK) // (self.size * max(1, self.cost_model.activations))
         )
-        # A GPU takes many seeds at once. On a CPU a seed's data should stay in the cache.
-        at_once = 1 if rows.is_cpu else max(1, block // rows.shape[1])
+        at_once = max(1, block // rows.shape[1])
         measured = [
-            self.measure(self._own(slice(first, first + at_once)), some, metrics)
+            self.measure(self._own(slice(first, first + len(some))), some, metrics)
             for first in range(0, len(rows), at_once)
-            for some in rows[first : first + at_once].split(block, 1)
+            for some in rows[first : first + at_once].tensor_split(-(-rows.shape[1] // block), 1)
         ]
         return {
             name: torch.cat([part[name].flatten() for part in measured]).view(together.shape[:3]) for name in metrics
