@@ -1,5 +1,6 @@
 """Collects curves. Points wait in a buffer and are evaluated together, off the cost counters."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -38,7 +39,9 @@ class Recorder:
         self._capacity = 1 if instance.keeps_state else max(1, room)
         self._is_pruned = is_pruned
         self.running = list(range(settings))
-        self._waiting: list[Snapshot] = []
+        self._waiting = 0
+        self._buffers: dict[str, Tensor] = {}
+        """Each part of the waiting snapshots, as `[points, seeds, settings, ...]`."""
         self._evaluated: dict[str, Tensor] = {}
         self._costs: list[dict[str, float]] = []
         self._columns: dict[str, np.ndarray] = {}
@@ -51,12 +54,27 @@ class Recorder:
 
     @property
     def is_full(self) -> bool:
+        return bool(self._waiting) and self._waiting == len(self._buffers["point"])
+
+    def _room(self) -> int:
         """Evaluating many points at once is cheaper, but a pruner needs to see them. Its gain falls as runs go on."""
-        waiting = len(self._waiting)
-        return waiting >= self._capacity or (self._is_pruned and waiting >= max(_FEWEST_TO_PRUNE, self.points / 5))
+        room = min(self._capacity, self._shape[2] - self.points)
+        return min(room, max(_FEWEST_TO_PRUNE, math.ceil(self.points / 4))) if self._is_pruned else room
 
     def add(self, snapshot: Snapshot, costs: dict[str, float]) -> None:
-        self._waiting.append(snapshot)
+        """Hundreds of small tensors would keep the allocator from using the room between them, so they are copied."""
+        room = len(self._buffers["point"]) if self._waiting else self._room()
+        *lanes, dim = snapshot["point"].shape
+        for name, values in snapshot.items():
+            shape = (room, *lanes, dim if name == "point" else 1)
+            if room == 1:  # A network's weights are too large to copy.
+                self._buffers[name] = values.expand(shape)
+                continue
+            if name not in self._buffers:
+                dtype = values.dtype if values.is_floating_point() else torch.float64
+                self._buffers[name] = values.new_full(shape, math.nan, dtype=dtype)
+            self._buffers[name][self._waiting] = values
+        self._waiting += 1
         self._costs.append(costs)
 
     def fail(self, lane: Lane, error: str) -> None:
@@ -65,27 +83,22 @@ class Recorder:
 
     def evaluate(self) -> None:
         """Issues the work on the waiting points. `collect` waits for it."""
-        points = [snapshot["point"] for snapshot in self._waiting]
+        waiting = {name: buffer[: self._waiting] for name, buffer in self._buffers.items()}
+        points = waiting.pop("point")
         lanes = [Lanes(point, self._instance.layout) for point in points]
         self._evaluated = self._instance.evaluate(lanes, self._setup.metrics)
-        # A sum is finite only if every weight is.
-        self._evaluated["sum"] = (torch.stack(points, 2) if len(points) > 1 else points[0].unsqueeze(2)).sum(-1)
-        shape = (*points[0].shape[:2], 1)
-        for name in self._waiting[-1].keys() - {"point"}:
-            # The start has no step behind it, so these may be fewer than the points.
-            steps = [snapshot[name].expand(shape) for snapshot in self._waiting if name in snapshot]
-            self._evaluated[name] = torch.cat(steps, -1)
+        waiting["sum"] = points.sum(-1, keepdim=True)  # It is finite only if every weight is.
+        self._evaluated |= {name: values[..., 0].movedim(0, -1) for name, values in waiting.items()}
 
     def collect(self) -> None:
         for name, block in self._evaluated.items():
             values = block.cpu().numpy()
             if name not in self._columns:
                 self._columns[name] = np.full(self._shape, np.nan, values.dtype if values.dtype.kind == "f" else float)
-            self._columns[name][:, self.running, self.points - values.shape[-1] : self.points] = values
+            self._columns[name][:, self.running, self.points - self._waiting : self.points] = values
         for setting in self.running:
             self._lengths[setting] = self.points
-        self._waiting = []
-        self._evaluated = {}
+        self._waiting, self._buffers, self._evaluated = 0, {}, {}
 
     def _diverged(self, settings: Sequence[int] | slice) -> np.ndarray:
         """Whether each lane had diverged by each point."""
@@ -136,7 +149,7 @@ class Recorder:
         return [[outcome(seed, setting) for setting in range(self._shape[1])] for seed in range(self._shape[0])]
 
     def state_dict(self) -> dict[str, Any]:
-        names = ("running", "_waiting", "_costs", "_lengths", "_errors", "_columns")
+        names = ("running", "_waiting", "_buffers", "_costs", "_lengths", "_errors", "_columns")
         return {name: getattr(self, name) for name in names}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:

@@ -126,3 +126,16 @@ def test_a_timed_run_shows_what_a_step_costs(cli, monkeypatch):
     assert small.peak_bytes < 4000 * 5 * 8 < large.peak_bytes
     printed = cli("run", write_recipe(entry, timed=True, seeds=1)).stdout
     assert all(header in printed for header in ("ms per step", "optimizer, %", "peak, MB", "state, bytes"))
+
+
+def test_a_norm_that_only_some_steps_report_stays_with_those_steps():
+    Path("rules.py").write_text(
+        "import gsbench\n\n\n"
+        "class EveryOther(gsbench.Rule):\n"
+        "    def step(self, w, state, oracle):\n"
+        "        gradient = oracle.gradient(w, oracle.draw(self.batch_size))\n"
+        "        return gsbench.Move(gradient, norm=gradient.norm() if oracle.every(2) else None)\n"
+    )
+    for own in run({"name": "rules.py:EveryOther", "lr": 1e-5}, budget={"steps": 6}):
+        assert np.isfinite(own.curve["norm"]).tolist() == [False, True, False, True, False, True, False]
+        np.testing.assert_allclose(own.curve["norm"][1::2], own.curve["max_norm"][1::2])
