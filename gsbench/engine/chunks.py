@@ -22,10 +22,13 @@ from gsbench.results.record import Target
 
 # Lanes × the wider of dim and batch: small enough to stay in cache on a CPU.
 _STEP_VALUES = {"cpu": 2**15, "cuda": 2**24}
+# Fuller steps cost less for each lane, but fill fewer cores. So chunks grow only in a grid that still gives this many.
+_FEWEST_GROWN_CHUNKS, _MOST_GROWTH = 8, 4
 _FULL_PASS_VALUES = {"cpu": 2**23, "cuda": 2**28}
 _DATA_BYTES = {"cpu": 2**27, "cuda": 2**31}
 _CURVE_POINTS = 2**20
-_SETTINGS_TO_SHARE_A_BATCH = 64
+# Each seed gathers its own batch, so a chunk has many settings before it has many seeds.
+_SETTINGS_TO_SHARE_A_BATCH, _FEW_SEEDS = 64, 4
 # Most lanes of a race leave early, so a stack of races may start this much larger.
 _RACE_ALLOWANCE = 6
 # A stack makes no checkpoints, so it must be short.
@@ -155,7 +158,8 @@ def _structure(setting: OptimizerSpec) -> str:
     return digest([_without_floats(params), params.get("groups"), shared_schedule or None])
 
 
-def _most_lanes(setup: RunSetup, setting: OptimizerSpec) -> int:
+def _most_lanes(setup: RunSetup, setting: OptimizerSpec, runs: int = 0) -> int:
+    """`runs` are all that are to be cut."""
     info = setup.info
     cost_model = setup.info.cost_model
     batch = _batch(setup, setting)
@@ -167,8 +171,10 @@ def _most_lanes(setup: RunSetup, setting: OptimizerSpec) -> int:
         needed = _BYTES_PER_WEIGHT * info.dim + _BYTES_PER_ACTIVATION * cost_model.activations * batch
         return min(_MODULES_ON_A_GPU, _MODULE_BYTES // needed)
     drawn = 1 if setting.params["batch_size"] == "full" else batch
+    in_cache = _STEP_VALUES[setup.device] // max(info.dim, drawn)
+    grown = min(_MOST_GROWTH * in_cache, runs // _FEWEST_GROWN_CHUNKS) if setup.device == "cpu" else 0
     return min(
-        max(_STEP_VALUES[setup.device] // max(info.dim, drawn), 32 if info.dim < 2**16 else 1),
+        max(in_cache, grown, 32 if info.dim < 2**16 else 1),
         _FULL_PASS_VALUES[setup.device] // (largest_batch(setting, info) * max(1, cost_model.activations)),
         _CURVE_POINTS // len(setup.marks),
     )
@@ -190,9 +196,9 @@ def cut(whole: Chunk) -> Iterator[Chunk]:
     seeds = sorted(range(len(whole.seeds)), key=lambda j: whole.seeds[j])
     for members in groups.values():
         first = whole.settings[members[0]]
-        lanes = max(1, _most_lanes(setup, first))
+        lanes = max(1, _most_lanes(setup, first, len(members) * len(seeds)))
         most_seeds = _most_seeds(setup, first)
-        most_settings = min(lanes, max(_SETTINGS_TO_SHARE_A_BATCH, lanes // len(seeds)))
+        most_settings = min(lanes, max(_SETTINGS_TO_SHARE_A_BATCH, lanes // min(len(seeds), _FEW_SEEDS)))
         if _is_torch_class(first) and not info.cost_model.overhead:
             most_settings = min(most_settings, _OBJECTS)
         if whole.pruner and first.class_ref.load().lanes:

@@ -115,6 +115,20 @@ def test_workers_that_cannot_be_forked_give_the_same_numbers(monkeypatch):
     )
 
 
+def test_chunks_grow_with_a_grid_but_stay_enough_for_several_cores():
+    def chunks(settings):
+        grid = CLIPPED | {"lr": {"log": [1e-4, 1e-2], "count": settings}, "batch_size": 64}
+        plan = load_plan(recipe(grid, problem={"name": "phase_retrieval"}, seeds=16))
+        found = request_for(plan, Session(Options(device="cpu"))).chunks()
+        assert len({id_ for chunk in found for id_ in chain(*chunk.ids)}) == sum(c.runs for c in found) == 16 * settings
+        return found
+
+    small, large, huge = map(chunks, (32, 320, 3200))
+    assert len(small) > 1
+    assert len(large) >= 8
+    assert 2 * small[0].runs <= large[0].runs < huge[0].runs <= 6 * small[0].runs
+
+
 def test_workers_spread_over_gpus_and_never_outnumber_the_cores(monkeypatch):
     monkeypatch.setattr(workers, "cores", lambda: 4)
     chunks = request_for(load_plan("phase", ["threads=2"]), Session(Options(device="cpu"))).chunks()
