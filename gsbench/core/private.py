@@ -97,6 +97,11 @@ def is_near(path: Path, folder: Path) -> bool:
     return shared != shared.parent and (shared == folder or not Path.home().is_relative_to(shared))
 
 
+@cache
+def _library_folders() -> tuple[str, str]:
+    return sysconfig.get_path("purelib"), sysconfig.get_path("stdlib")
+
+
 def without_absolute_paths(value: Any) -> Any:
     """A text or a JSON value in which each absolute path starts at the working folder or a package, or is cut off."""
     if isinstance(value, dict):
@@ -105,7 +110,7 @@ def without_absolute_paths(value: Any) -> Any:
         return list(map(without_absolute_paths, value))
     if not isinstance(value, str):
         return value
-    for folder in (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"), Path.cwd()):
+    for folder in (*_library_folders(), Path.cwd()):
         value = re.sub(rf"(?<![\w.]){re.escape(str(folder))}/", "", value)
     value = _ABSOLUTE_PATH.sub("…/", value)
     home = Path.home()

@@ -9,13 +9,14 @@ from typing import Any
 
 from gsbench.core.errors import ExecutionError, InputError
 from gsbench.core.oracle import BatchSize
+from gsbench.engine.devices import configured
 from gsbench.engine.request import Request
 from gsbench.engine.session import Session
 from gsbench.experiments.tuning.budget import Study, TuningBudget, is_cheap, run_seconds
 from gsbench.experiments.tuning.criterion import Criterion
 from gsbench.experiments.tuning.findings import findings
 from gsbench.experiments.tuning.method import methods_of
-from gsbench.experiments.tuning.space import Scale, Space, measure_scale
+from gsbench.experiments.tuning.space import Scale, Space, measure_scale, threads_for_scale
 from gsbench.experiments.tuning.trials import TrialRunner
 from gsbench.experiments.tuning.tuner import ROUNDS, Trial, Tuner
 from gsbench.experiments.tuning.turns import Turns, together
@@ -93,7 +94,8 @@ class Search:
         return by_method
 
     def _proposed(self, tuner: Tuner, round_: int) -> list[Trial]:
-        with self.setup.plugins(tuner.space.method.example).running(charging="optimizer"):
+        plugins = self.setup.plugins(tuner.space.method.example)
+        with configured("cpu", threads_for_scale(self.setup), "full"), plugins.running(charging="optimizer"):
             return tuner.propose(round_)
 
     def _fresh_runs(self, tuner: Tuner, look: int) -> Request:

@@ -69,9 +69,14 @@ class Scale:
         return rule.rate * self.length / taken if 0 < taken < math.inf else rule.rate
 
 
+def threads_for_scale(setup: RunSetup) -> int | None:
+    """On a small problem, waking more threads takes longer than the step."""
+    return setup.threads if setup.info.cost_model.large else 1
+
+
 @torch.no_grad()
 def measure_scale(setup: RunSetup, seed: int, batch_size: BatchSize, device: str) -> Scale:
-    with configured(device, setup.threads if setup.info.cost_model.large else 1, setup.precision):
+    with configured(device, threads_for_scale(setup), setup.precision):
         instance = build_problem(setup.problem).instance([seed], placement_for(device, setup.dtype, setup.precision))
         w = starting_point(setup, instance)
         batch = CountingOracle(instance, prefix="scale").draw(batch_size).content
