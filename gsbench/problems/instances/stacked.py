@@ -45,7 +45,7 @@ def stacked(splits: Sequence[Sequence[Any]], placement: Placement) -> Arrays:
 def _picked(table: Tensor, rows: Tensor) -> Tensor:
     """`table[rows]`, by faster kernels than that of indexing."""
     if table.ndim == 1:
-        return table.take(rows)
+        return table.index_select(0, rows.flatten()).view_as(rows)
     if table.ndim == 2:
         return torch.embedding(table, rows)
     return torch.embedding(table.flatten(1), rows).view(*rows.shape, *table.shape[1:])
