@@ -1,6 +1,7 @@
 """python -m benchmarks [SECTION...] times each piece of work beside its peer, and prints the ratios."""
 
 import os
+import subprocess
 import sys
 from importlib import import_module
 
@@ -25,17 +26,25 @@ SECTIONS = (
 )
 
 
-def main() -> None:
+def _measure(section: str) -> None:
     from tabulate import tabulate
 
     from gsbench.core.memory import tune_allocator
 
     tune_allocator()  # As the command does. The peers share the process, so they gain from it too.
-    for section in sys.argv[1:] or SECTIONS:
-        if section not in SECTIONS:
-            sys.exit(f"Choose from: {', '.join(SECTIONS)}.")
-        rows = list(import_module(f"benchmarks.{section}").measure())
-        print(f"\n## {section}\n\n{tabulate(rows, 'keys', 'pipe', disable_numparse=True)}", flush=True)
+    rows = list(import_module(f"benchmarks.{section}").measure())
+    print(f"\n## {section}\n\n{tabulate(rows, 'keys', 'pipe', disable_numparse=True)}", flush=True)
+
+
+def main() -> None:
+    sections = sys.argv[1:] or SECTIONS
+    if not set(sections) <= set(SECTIONS):
+        sys.exit(f"Choose from: {', '.join(SECTIONS)}.")
+    if len(sections) == 1:
+        _measure(sections[0])
+        return
+    for section in sections:  # Each has its own process, since workers cannot safely be forked once JAX has run.
+        subprocess.run([sys.executable, "-m", "benchmarks", section], check=True)
 
 
 if __name__ == "__main__":
