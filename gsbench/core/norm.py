@@ -29,9 +29,10 @@ def global_norm(parts: Sequence[Tensor], lanes: bool = False) -> Tensor:
         return _safe_norm(parts, lanes, dtype)
     quick = _quick_norm(parts, lanes)
     floor = _SMALLEST_TRUSTED[dtype]
-    # A NaN norm comes only from a NaN entry, so it is already right.
-    low, high = quick.nan_to_num(1.0, math.inf).aminmax()
-    if low.item() > floor and high.item() < math.inf:
+    low, high = map(Tensor.item, quick.aminmax())
+    if math.isnan(low):  # A NaN norm comes only from a NaN entry, so it is already right.
+        low, high = map(Tensor.item, quick.nan_to_num(1.0, math.inf).aminmax())
+    if low > floor and high < math.inf:
         return quick
     return torch.where((quick > floor) & quick.isfinite(), quick, _safe_norm(parts, lanes, dtype))
 

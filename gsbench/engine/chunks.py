@@ -76,6 +76,13 @@ class Chunk:
         return bool(self.setup.plugins(self.settings[0]).members)
 
     @property
+    def has_only_own_rules(self) -> bool:
+        """Whether neither a plug-in nor a torch.optim class takes part, in a group or the warm start either."""
+        settings = filter(None, (self.settings[0], self.setup.warm_start))
+        classes = [class_ref.load() for setting in settings for class_ref in setting.class_refs]
+        return not self.has_plugins and not any(issubclass(cls, TorchOptimizer) for cls in classes)
+
+    @property
     def threads(self) -> int | None:
         """None is every core. Sums depend on the thread count, so it belongs to the chunk."""
         cost_model = self.setup.info.cost_model

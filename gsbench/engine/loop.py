@@ -4,6 +4,7 @@ import math
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +22,7 @@ from gsbench.engine.steppers.assembly import classes_of
 from gsbench.engine.steppers.stepper import Isolation, NeedsIsolation
 from gsbench.engine.training import Snapshot, Training, build_rules, starting_point
 from gsbench.plugins.loader import user_traceback
+from gsbench.problems.instances.stacked import ClosedFormInstance
 from gsbench.recipe.problems import build_problem
 from gsbench.results.record import StepCost
 
@@ -274,13 +276,23 @@ class Loop:
             if self._graphed:
                 self._graphed.start_over()
 
+    @property
+    def _needs_no_autograd(self) -> bool:
+        """gsbench's own rules and closed forms do not, and each operation is cheaper without its bookkeeping.
+
+        A loop that pauses would leave that mode on for the others, and a timed one is to be comparable with any.
+        """
+        is_own = isinstance(self._instance, ClosedFormInstance) and self._chunk.has_only_own_rules
+        return is_own and not self._queue.captures and not self._chunk.setup.timed
+
     def turns(self) -> Iterator[None]:
         """Does the work, and pauses whenever it would wait for the device. It leaves the random generators changed.
 
         Raises NeedsIsolation if the runs have to go one at a time.
         """
         try:
-            yield from self._turns()
+            with torch.inference_mode() if self._needs_no_autograd else nullcontext():
+                yield from self._turns()
             return
         except NeedsIsolation as need:
             if need.level >= Isolation.ALONE and self._chunk.runs > 1:

@@ -104,7 +104,8 @@ class CountingOracle:
             with torch.no_grad():
                 norm = gradient.norm()
                 self.trace.add_step(norm, loss.detach() if loss is not None and self._instance.is_network else None)
-            gradient.known_norm = None if gradient.values.requires_grad else (norm, gradient.values._version)
+            if not (gradient.values.requires_grad or gradient.values.is_inference()):  # The latter has no version.
+                gradient.known_norm = (norm, gradient.values._version)
 
     def _noted(self, gradient: Lanes, batch: Batch, loss: Tensor | None = None) -> Lanes:
         self._leave_trace(gradient, batch, loss)

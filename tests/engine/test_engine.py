@@ -220,3 +220,30 @@ def test_auto_takes_the_gpu_only_for_work_that_pays_for_starting_it(monkeypatch,
     monkeypatch.setattr("gsbench.engine.devices.cores", lambda: 16)
     assert Session(Options()).setup(load_plan(name, overrides), tuned).device == device
     assert Session(Options(device="cuda")).setup(load_plan(name, overrides), tuned).device == "cuda"
+
+
+def test_only_gsbenchs_own_code_runs_in_inference_mode(monkeypatch):
+    Path("mine.py").write_text("from gsbench.optimizers.clipped import ClipSGD\n\n\nclass Mine(ClipSGD): ...\n")
+    seen, draw = set(), CountingOracle.draw
+
+    def modes(*entries, **changes):
+        seen.clear()
+        assert {own.status for own in run(*entries, options={"jobs": 1, "force": True}, **changes)} == {"ok"}
+        return seen
+
+    monkeypatch.setattr(CountingOracle, "draw", lambda *a: seen.add(torch.is_inference_mode_enabled()) or draw(*a))
+    theirs = {"name": "torch.optim.SGD", "lr": 1e-5}
+    assert modes(CLIPPED) == {True}
+    assert modes(CLIPPED | {"name": "mine.py:Mine"}) == {False}
+    assert modes(theirs) == {False}
+    assert modes(CLIPPED | {"groups": [{"match": "w", "optimizer": theirs}]}) == {False}
+
+
+def test_an_instance_that_served_an_own_rule_can_still_be_differentiated():
+    exact = CLIPPED | {"batch_size": "full"}
+    run(exact, options={"jobs": 1})
+    ((_, instance),) = runner._instances.values()
+    w = instance.start().map(torch.Tensor.requires_grad_)
+    batch = instance.batch(None, "")
+    (found,) = torch.autograd.grad(instance.loss(w, batch).sum(), w.values)
+    torch.testing.assert_close(found, instance.gradient(w, batch).values)
