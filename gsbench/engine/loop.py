@@ -283,7 +283,7 @@ class Loop:
         A loop that pauses would leave that mode on for the others, and a timed one is to be comparable with any.
         """
         is_own = isinstance(self._instance, ClosedFormInstance) and self._chunk.has_only_own_rules
-        return is_own and not self._queue.captures and not self._chunk.setup.timed
+        return is_own and self._device == "cpu" and not self._queue.captures and not self._chunk.setup.timed
 
     def turns(self) -> Iterator[None]:
         """Does the work, and pauses whenever it would wait for the device. It leaves the random generators changed.
