@@ -1,7 +1,7 @@
 """The large matrix products, which are most of a run's arithmetic.
 
-On AMD processors with AVX-512, torch's default float32 product runs at half the rate of oneDNN's, which
-torch also ships. With AVX2 the default is the faster. Both are plain float32.
+On an AMD processor, torch's default float32 product can run at half the rate of oneDNN's, which torch also
+ships. With AVX2 the default is the faster, so oneDNN serves only where there is AVX-512. Both are plain float32.
 """
 
 from typing import Any
